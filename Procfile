@@ -1,0 +1,4 @@
+watcher: queueworker watch
+worker: queueworker work
+writer: queueworker write
+dashboard: queueworker dashboard

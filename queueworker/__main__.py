@@ -1,0 +1,3 @@
+from queueworker.cli import main
+
+main()

@@ -1,0 +1,5 @@
+"""The Python API, exported from `queueworker`."""
+
+from queueworker.api.node_writer import NodeWriter
+
+__all__ = ["NodeWriter"]

@@ -1,0 +1,56 @@
+"""Parse, call, print. Commands import what they need when they run, so that help is instant."""
+
+import os
+import sys
+
+import click
+
+from queueworker.cli import inspection, node, roles, setup
+from queueworker.errors import QueueworkerError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="queueworker", prog_name="queueworker")
+def cli() -> None:
+    """Keeps the nodes of a Kubernetes cluster in order.
+
+    \b
+    Example: queueworker demo
+    """
+
+
+for module in (setup, roles, inspection, node):
+    for command in module.COMMANDS:
+        cli.add_command(command)
+
+
+def main() -> None:
+    try:
+        sys.exit(cli(prog_name="queueworker", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.UsageError as error:
+        where = error.ctx.command_path if error.ctx else "queueworker"
+        _fail(f"{' '.join(error.format_message().split())} See `{where} --help`.", error.exit_code)
+    except click.Abort:
+        sys.exit(130)
+    except QueueworkerError as error:
+        _fail(str(error), error.exit_code)
+    except Exception as error:
+        if os.environ.get("QUEUEWORKER_DEBUG"):
+            raise
+        from redis import RedisError
+
+        from queueworker.queue.outcomes import describe
+
+        expected = isinstance(error, RedisError | OSError)
+        _fail(
+            describe(error) + ("" if expected else "; this is a bug, and QUEUEWORKER_DEBUG=1 shows where"), 1
+        )
+
+
+def _fail(message: str, code: int) -> None:
+    for line in message.splitlines():
+        click.echo(f"queueworker: {line}", err=True)
+    sys.exit(code)

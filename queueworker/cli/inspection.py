@@ -1,0 +1,148 @@
+"""Commands about the queues: status, jobs, requeue."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from queueworker.cli import options
+from queueworker.cli.printing import line, show, table
+from queueworker.formats.times import format_duration
+
+if TYPE_CHECKING:
+    from queueworker.role.context import Context
+
+Report = dict[str, Any]
+
+_FAILING_SHOWN = 20
+
+
+@click.command()
+@options.output
+@options.connected
+def status(context: "Context", output: str) -> None:
+    """Show who is running, what is waiting, and what is failing.
+
+    \b
+    Example: queueworker status -o json
+    """
+    from queueworker.kube.failures import KubeError
+    from queueworker.reports.status import status
+
+    away = None
+    try:
+        context.verify()
+    except KubeError as error:  # what Redis knows is still worth showing
+        away = error
+    show(output, status(context), _print_status)
+    if away:
+        raise away
+
+
+def _print_status(report: Report) -> None:
+    for problem in report["problems"]:
+        line(f"! {problem}", "red")
+    if report["problems"]:
+        line()
+    if report["roles"]:
+        states = {True: "leading", False: "standing by", None: "running"}
+        table(["ROLE", "STATE", "ID"], ([r["role"], states[r["leading"]], r["id"]] for r in report["roles"]))
+        line()
+    columns = ("waiting", "running", "delayed", "failing")
+    table(
+        ["QUEUE", *map(str.upper, columns), "OLDEST WAIT"],
+        (
+            [name, *(queue[column] for column in columns), _time(queue["oldestWaitSeconds"] or None)]
+            for name, queue in report["queues"].items()
+        ),
+    )
+    if failing := report["failing"]:
+        line()
+        table(
+            ["FAILING KEY", "FOR", "ATTEMPTS", "NEXT IN", "ERROR"],
+            (
+                [f["key"], _time(f["seconds"]), f["attempts"], _time(f["retryInSeconds"]), f["error"]]
+                for f in failing[:_FAILING_SHOWN]
+            ),
+        )
+        if len(failing) > _FAILING_SHOWN:
+            line(f"and {len(failing) - _FAILING_SHOWN} more: `queueworker jobs --state failed` lists them")
+    line()
+    absent = [name for name, resource in report["resources"].items() if not resource["installed"]]
+    line(f"Nodes: {report['nodes']}." + (f" Not installed: {', '.join(absent)}." if absent else ""))
+
+
+@click.command()
+@click.option(
+    "--state",
+    type=click.Choice(["failed", "running", "writing", "waiting", "delayed"]),
+    help="Only keys in this state.",
+)
+@options.output
+@options.connected
+def jobs(context: "Context", state: str | None, output: str) -> None:
+    """List the keys that are running, waiting, delayed or failing.
+
+    \b
+    Example: queueworker jobs --state failed
+    """
+    from queueworker.reports.jobs import jobs
+
+    rows = [row for row in jobs(context) if state in (None, row["state"], "error" in row and "failed")]
+    show(output, rows, _print_jobs)
+
+
+def _print_jobs(rows: list[Report]) -> None:
+    if not rows:
+        line("No keys.")
+        return
+    table(
+        ["KEY", "STATE", "WAITED", "DUE IN", "JOB", "ERROR"],
+        (
+            [
+                r["key"],
+                r["state"],
+                _time(r.get("waitedSeconds")),
+                _time(r.get("dueInSeconds")),
+                r.get("job"),
+                r.get("error"),
+            ]
+            for r in rows
+        ),
+    )
+
+
+@click.command()
+@click.argument("keys", nargs=-1, metavar="[KEY]...")
+@click.option("--node", "nodes", multiple=True, metavar="NAME", help="Every key of this node.")
+@click.option("--failed", is_flag=True, help="Every failing key.")
+@click.option("--all", "everything", is_flag=True, help="Every key.")
+@options.output
+@options.connected
+def requeue(
+    context: "Context",
+    keys: tuple[str, ...],
+    nodes: tuple[str, ...],
+    failed: bool,
+    everything: bool,
+    output: str,
+) -> None:
+    """Run keys again now, with their backoff reset.
+
+    \b
+    Example: queueworker requeue masters machine/worker-1
+    """
+    from queueworker.api.requeue import requeue
+
+    if not (keys or nodes or failed or everything):
+        raise click.UsageError("Name a KEY, or pass --node, --failed or --all.", click.get_current_context())
+    context.verify()
+    chosen = requeue(context, keys, nodes, failed=failed, all=everything)
+    summary = ", ".join(chosen) if 0 < len(chosen) <= 5 else f"{len(chosen)} keys"
+    show(output, {"requeued": chosen}, lambda _: line(f"Requeued {summary}."))
+
+
+def _time(seconds: float | None) -> str | None:
+    return None if seconds is None else format_duration(seconds)
+
+
+COMMANDS = (status, jobs, requeue)

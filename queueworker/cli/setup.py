@@ -1,0 +1,86 @@
+"""Commands that get things going: demo, install, up."""
+
+import signal
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from queueworker.cli import options
+from queueworker.cli.printing import show, table
+
+if TYPE_CHECKING:
+    from queueworker.role.context import Context
+
+
+@click.command()
+@click.option("--once", is_flag=True, help="Stop after the scenario; fail if a step did not happen.")
+def demo(once: bool) -> None:
+    """Run everything on a throwaway local cluster, and narrate.
+
+    \b
+    Example: queueworker demo --once
+    """
+    from queueworker.sandbox import demo
+
+    _unwind_on_signals(1 if once else 0)
+    demo.run(once=once)
+
+
+@click.command()
+@click.option("--print", "only_print", is_flag=True, help="Print the manifests instead of applying them.")
+@options.output
+@options.connected
+def install(context: "Context", only_print: bool, output: str) -> None:
+    """Create the namespace, the CRD and its object.
+
+    \b
+    Example: queueworker install --print | kubectl diff -f -
+    """
+    import yaml
+
+    from queueworker.kube.install import ensure, manifests
+    from queueworker.kube.objects import name_of
+
+    wanted = manifests(context.settings.namespace)
+    if only_print:
+        listed = {"apiVersion": "v1", "kind": "List", "items": [obj for _, obj in wanted]}
+        show(
+            output,
+            listed,
+            lambda _: click.echo(yaml.safe_dump_all(listed["items"], sort_keys=False), nl=False),
+        )
+        return
+    results = {f"{resource}/{name_of(obj)}": ensure(context.kube, resource, obj) for resource, obj in wanted}
+    show(output, results, lambda _: table(["OBJECT", "RESULT"], results.items()))
+
+
+@click.command()
+@click.option("--workers", type=click.IntRange(1, 64), default=2, show_default=True, help="How many workers.")
+@click.option(
+    "--listen", type=options.Address(), default="127.0.0.1:9181", show_default=True, help="For the dashboard."
+)
+@options.log_format
+@options.connected
+def up(context: "Context", workers: int, listen: tuple[str, int], log_format: str) -> None:
+    """Run every role on this machine, against the current cluster.
+
+    Starts a Redis of its own if none is named.
+
+    \b
+    Example: queueworker up --workers 4
+    """
+    from queueworker import logs
+    from queueworker.sandbox.local import run_all_roles
+
+    logs.configure(log_format)
+    _unwind_on_signals(0)
+    run_all_roles(context, workers, listen, log_format)
+
+
+def _unwind_on_signals(exit_code: int) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: sys.exit(exit_code))
+
+
+COMMANDS = (demo, install, up)

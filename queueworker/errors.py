@@ -1,0 +1,41 @@
+"""Errors whose text is written for the user: one line with the cause and the remedy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class QueueworkerError(Exception):
+    exit_code = 1
+    retry_after = 0.0  # the least time, in seconds, before trying again makes sense
+
+
+class UsageError(QueueworkerError):
+    """The arguments or the settings are wrong; trying again cannot help."""
+
+    exit_code = 2
+
+
+class WriteFailed(QueueworkerError):
+    """A Node write was not confirmed. Unless a subclass says otherwise, it was refused."""
+
+    def __init__(self, node: str, cause: str) -> None:
+        super().__init__(node, cause)
+        self.node = node
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f'Unable to update node "{self.node}": {self.cause}'
+
+
+class WriteWithdrawn(WriteFailed):
+    """Time ran out and the write was taken back: it has not landed and never will."""
+
+
+class WriteOutcomeUnknown(WriteFailed):
+    """The write may have landed, or may still land."""
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A suggestion to append to a message, or nothing."""
+    close = get_close_matches(word, list(known), n=1)
+    return f' (did you mean "{close[0]}"?)' if close else ""

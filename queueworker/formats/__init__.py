@@ -1,0 +1,1 @@
+"""Readers for what people write: durations, times, label selectors and YAML files."""

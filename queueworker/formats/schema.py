@@ -1,0 +1,64 @@
+"""The base of every section in a YAML file, and its errors in plain words."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic.alias_generators import to_camel
+
+from queueworker.errors import did_you_mean
+from queueworker.formats.times import parse_duration
+from queueworker.formats.yamlfile import Location
+
+
+def _seconds(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("expected a duration, like 30s or 10m")
+    return parse_duration(value) if isinstance(value, str) else value
+
+
+Seconds = Annotated[float, BeforeValidator(_seconds), Field(le=1e10)]
+Period = Annotated[Seconds, Field(gt=0)]
+
+_WORDING = {
+    "missing": "required, but missing",
+    "model_type": "expected a mapping of keys to values",
+    "dict_type": "expected a mapping of keys to values",
+    "tuple_type": "expected a list",
+    "string_too_short": "must not be empty",
+    "too_short": "must not be empty",
+}
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_absent(cls, data: Any) -> Any:
+        return {k: v for k, v in data.items() if v is not None} if isinstance(data, dict) else data
+
+
+def problems(error: ValidationError, at: Location = ()) -> Iterator[tuple[Location, str]]:
+    for item in error.errors():
+        message = item["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
+        yield (*at, *item["loc"]), _WORDING.get(item["type"], message)
+
+
+def unknown_keys(section: type[Section], data: object, at: Location = ()) -> Iterator[tuple[Location, str]]:
+    if isinstance(data, list):
+        for index, item in enumerate(data):
+            yield from unknown_keys(section, item, (*at, index))
+    elif isinstance(data, dict):
+        fields = {field.alias or name: field for name, field in section.model_fields.items()}
+        for key, value in data.items():
+            if key not in fields:
+                yield (*at, key), f"unknown key{did_you_mean(key, fields)}"
+            elif inner := _section_in(fields[key].annotation):
+                yield from unknown_keys(inner, value, (*at, key))
+
+
+def _section_in(annotation: object) -> type[Section] | None:
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        return annotation
+    return next(filter(None, map(_section_in, get_args(annotation))), None)

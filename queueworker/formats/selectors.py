@@ -1,0 +1,48 @@
+"""Label selectors in kubectl's syntax."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+LABEL_VALUE = r"[A-Za-z0-9](?:[-\w.]{0,61}[A-Za-z0-9])?"
+DNS_SUBDOMAIN = r"[a-z0-9](?:[-a-z0-9.]{0,251}[a-z0-9])?"
+DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
+LABEL_KEY = rf"(?:{DNS_SUBDOMAIN}/)?{LABEL_VALUE}"
+
+_VALUE = rf"\s*(?:{LABEL_VALUE}\s*)?"
+_REQUIREMENT = re.compile(
+    rf"\s*(?:!\s*(?P<absent>{LABEL_KEY})|(?P<key>{LABEL_KEY})"
+    rf"(?:\s*(?P<op>==|=|!=)(?P<value>{_VALUE})"
+    rf"|\s+(?P<set_op>in|notin)\s*\((?P<values>{_VALUE}(?:,{_VALUE})*)\))?)\s*",
+    re.ASCII,
+)
+
+
+@dataclass(frozen=True)
+class _Requirement:
+    key: str
+    values: frozenset[str] | None  # None: any value
+    negated: bool
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        found = self.key in labels and (self.values is None or labels[self.key] in self.values)
+        return found != self.negated
+
+
+class Selector:
+    def __init__(self, text: str) -> None:
+        self._requirements = [_requirement(part) for part in re.split(r",(?![^()]*\))", text)]
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        return all(requirement.matches(labels) for requirement in self._requirements)
+
+
+def _requirement(text: str) -> _Requirement:
+    found = _REQUIREMENT.fullmatch(text)
+    if not found:
+        raise ValueError(f'"{text}" is not a label selector: write KEY, !KEY, KEY=VALUE or KEY in (A,B)')
+    if found["absent"]:
+        return _Requirement(found["absent"], None, negated=True)
+    listed = found["value"] if found["op"] else found["values"]
+    values = None if listed is None else frozenset(value.strip() for value in listed.split(","))
+    return _Requirement(found["key"], values, negated=(found["op"] or found["set_op"]) in ("!=", "notin"))

@@ -1,0 +1,166 @@
+"""YAML as people save it, with the line of every value.
+
+Scalars follow YAML 1.2, so `10:30`, `no` and `2026-01-01` stay text.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from queueworker.errors import UsageError
+
+MAX_BYTES = 1 << 20
+MAX_VALUES = 100_000  # counted with aliases expanded
+MAX_DEPTH = 40
+
+Location = tuple[str | int, ...]
+
+_MERGE = "<<"
+_CONSTANTS = {"": None, "~": None} | {
+    spell(word): value
+    for word, value in (("null", None), ("true", True), ("false", False))
+    for spell in (str.lower, str.title, str.upper)
+}
+
+
+class YamlError(UsageError):
+    pass
+
+
+class Int(int):
+    """A number that remembers its spelling, for fields that want text: `007` is not `7`."""
+
+    text: str
+
+
+class Float(float):
+    """Likewise: `1.10` is not `1.1`."""
+
+    text: str
+
+
+@dataclass
+class Document:
+    name: str
+    data: Any = None
+    lines: dict[Location, int] = field(default_factory=dict)
+    repeated: list[Location] = field(default_factory=list)  # keys written twice; the last one counts
+
+    def line(self, location: Sequence[str | int]) -> int:
+        """The line of a value, or of its nearest parent if it is missing."""
+        while location and tuple(location) not in self.lines:
+            location = location[:-1]
+        return self.lines.get(tuple(location), 1)
+
+    def describe(self, location: Sequence[str | int], problem: str) -> str:
+        path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location)
+        return f"{self.name}:{self.line(location)}: {path.removeprefix('.') + ': ' if path else ''}{problem}"
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise YamlError(f"cannot read {path}: {error.strerror}; check the path") from error
+
+
+def parse(content: bytes, name: str) -> Document:
+    if len(content) > MAX_BYTES:
+        raise YamlError(f"{name}: larger than the limit of {MAX_BYTES >> 20} MiB")
+    document = Document(name)
+    try:
+        text = _decode(content, name)
+        _check_depth(text, name)
+        roots = [root for root in yaml.compose_all(text, yaml.BaseLoader) if root.value != ""]
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+        raise YamlError(f"{name}:{line}: not valid YAML: {error.problem}{hint}") from error
+    except yaml.YAMLError as error:
+        raise YamlError(f"{name}: not valid YAML: {str(error).splitlines()[0]}") from error
+    if len(roots) > 1:
+        raise YamlError(f"{name}:{roots[1].start_mark.line + 1}: a second YAML document; keep only one")
+    if roots:
+        document.data = _Builder(document).build(roots[0], ())
+    return document
+
+
+def _decode(content: bytes, name: str) -> str:
+    try:
+        return content.decode(json.detect_encoding(content))  # YAML's rules for this are JSON's
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise YamlError(f"{name}:{line}: not UTF-8 text; save the file as UTF-8") from error
+
+
+def _check_depth(text: str, name: str) -> None:
+    # PyYAML composes by recursion, so look first with its flat event stream.
+    depth = 0
+    for event in yaml.parse(text, yaml.BaseLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            line = event.start_mark.line + 1 if event.start_mark else 1
+            raise YamlError(f"{name}:{line}: nested deeper than {MAX_DEPTH} levels")
+
+
+class _Builder:
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._values = 0
+
+    def build(self, node: yaml.Node, at: Location, depth: int = 0) -> Any:
+        self._values += 1
+        if self._values > MAX_VALUES or depth > MAX_DEPTH:
+            raise self._error(node, f"more than {MAX_VALUES} values or {MAX_DEPTH} levels; check the aliases")
+        self._document.lines.setdefault(at, node.start_mark.line + 1)
+        if isinstance(node, yaml.SequenceNode):
+            return [self.build(item, (*at, index), depth + 1) for index, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, at, depth + 1)
+        tagged = node.end_mark.index - node.start_mark.index > len(node.value) and self._is_text_tag(node)
+        return node.value if getattr(node, "style", None) or tagged else _plain(node.value)
+
+    def _mapping(self, node: yaml.MappingNode, at: Location, depth: int) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        inherited: dict[str, Any] = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise self._error(key, "a key must be plain text; quote values that start with {{")
+            if key.value == _MERGE:
+                for parent in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    if not isinstance(parent, yaml.MappingNode):
+                        raise self._error(parent, "<< takes a mapping, or a list of mappings")
+                    inherited = self.build(parent, at, depth) | inherited
+                continue
+            if key.value in own:
+                self._document.repeated.append((*at, key.value))
+            self._document.lines[*at, key.value] = key.start_mark.line + 1
+            own[key.value] = self.build(value, (*at, key.value), depth)
+        return inherited | own
+
+    @staticmethod
+    def _is_text_tag(node: yaml.Node) -> bool:
+        return "!!str" in (node.start_mark.buffer or "")[node.start_mark.index : node.end_mark.index]
+
+    def _error(self, node: yaml.Node, problem: str) -> YamlError:
+        return YamlError(f"{self._document.name}:{node.start_mark.line + 1}: {problem}")
+
+
+def _plain(text: str) -> Any:
+    number: Int | Float
+    if text in _CONSTANTS:
+        return _CONSTANTS[text]
+    if re.fullmatch(r"[-+]?[0-9]{1,30}", text):
+        number = Int(text)
+    elif re.fullmatch(r"[-+]?([0-9]{1,30}\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?", text):
+        number = Float(text)
+    else:
+        return text
+    number.text = text
+    return number

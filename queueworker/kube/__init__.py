@@ -1,0 +1,1 @@
+"""The Kubernetes API, spoken as plain JSON."""

@@ -1,0 +1,179 @@
+"""Requests with timeouts. Only what is safe to repeat is repeated here."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import urlencode
+
+import orjson
+import urllib3
+from tenacity import retry, retry_if_exception, stop_after_attempt
+from urllib3.exceptions import ConnectTimeoutError, HTTPError, ProtocolError, SSLError
+
+from queueworker.kube.failures import ApiError, Conflict, NoAnswer, NotFound, Unreachable, api_error
+from queueworker.kube.objects import Obj, Resource, id_of, version_of
+from queueworker.kube.patches import merged
+from queueworker.kube.transport import Transport
+from queueworker.metrics import Metrics
+
+TIMEOUT = 5.0
+LIST_TIMEOUT = 60.0
+MANAGER = "queueworker"  # the API server takes the field manager from the user agent
+MERGE = "application/merge-patch+json"
+STRATEGIC = "application/strategic-merge-patch+json"
+
+
+def _connection_was_cut(error: BaseException) -> bool:
+    return isinstance(error.__cause__, ProtocolError)
+
+
+class Kube:
+    def __init__(
+        self, kubeconfig: str | None, context: str | None = None, metrics: Metrics | None = None
+    ) -> None:
+        self._source = (kubeconfig, context)
+        self._transport = Transport(*self._source)
+        self._metrics = metrics or Metrics()
+        self._throttled: tuple[float, ApiError] | None = None
+        self.host = self._transport.host
+
+    def close(self) -> None:
+        self._transport.pool.clear()
+
+    def probe(self, path: str) -> None:
+        self._send("GET", path, None, {}, TIMEOUT)
+
+    def get(self, resource: Resource, id: str) -> Obj | None:
+        try:
+            return self._read(resource.path(id), TIMEOUT)
+        except NotFound:
+            return None
+
+    def pages(self, resource: Resource, namespace: str = "", **query: Any) -> Iterator[Obj]:
+        """One consistent list, page by page."""
+        query = {"limit": 500} | query
+        while True:
+            page = self._read(f"{resource.collection(namespace)}?{urlencode(query)}", LIST_TIMEOUT)
+            kind = {"apiVersion": resource.api_version, "kind": page["kind"].removesuffix("List")}
+            page["items"] = [kind | item for item in page.get("items") or ()]
+            yield page
+            query["continue"] = page["metadata"].get("continue")
+            if not query["continue"]:
+                return
+
+    def items(self, resource: Resource, namespace: str = "", **query: Any) -> Iterator[Obj]:
+        for page in self.pages(resource, namespace, **query):
+            yield from page["items"]
+
+    def watch(
+        self, resource: Resource, version: str, seconds: float, namespace: str = "", **query: Any
+    ) -> Iterator[list[Obj]]:
+        """Events after a version, in the groups they arrive in, until the server ends the watch.
+
+        It is asked to end it after `seconds`, so a connection that stays silent for longer is dead.
+        """
+        query |= {"watch": "true", "allowWatchBookmarks": "true", "resourceVersion": version}
+        path = f"{resource.collection(namespace)}?{urlencode(query | {'timeoutSeconds': int(seconds)})}"
+        response = self._send("GET", path, None, {}, seconds + TIMEOUT, stream=True)
+        partial = b""
+        try:
+            with self._translating_errors("GET"):
+                while chunk := response.read1(1 << 20):
+                    *lines, partial = (partial + chunk).split(b"\n")
+                    events = [orjson.loads(line) for line in lines]
+                    if changes := [event for event in events if event["type"] != "ERROR"]:
+                        yield changes
+                    if len(changes) < len(events):
+                        raise ApiError(events[-1]["object"].get("code", 500), events[-1]["object"])
+        finally:
+            response.close()
+
+    def create(self, resource: Resource, obj: Obj) -> Obj:
+        return self.request("POST", resource.collection(obj["metadata"].get("namespace", "")), obj)
+
+    def replace(self, resource: Resource, obj: Obj) -> Obj:
+        return self.request("PUT", resource.path(id_of(obj)), obj)
+
+    def patch(self, resource: Resource, obj: Obj, body: Obj, subresource: str = "", kind: str = MERGE) -> Obj:
+        """Change an object, provided that it still has the version we saw."""
+        guarded = merged(body, {"metadata": {"resourceVersion": version_of(obj)}})
+        try:
+            return self.request("PATCH", resource.path(id_of(obj), subresource), guarded, kind)
+        except Conflict:
+            self._metrics.conflicts.inc()
+            raise
+
+    def request(self, method: str, path: str, body: Obj | None = None, kind: str = "application/json") -> Obj:
+        content = None if body is None else orjson.dumps(body)
+        return _parsed(self._send(method, path, content, {"Content-Type": kind}, TIMEOUT))
+
+    @retry(retry=retry_if_exception(_connection_was_cut), stop=stop_after_attempt(2), reraise=True)
+    def _read(self, path: str, timeout: float) -> Obj:
+        return _parsed(self._send("GET", path, None, {}, timeout))
+
+    def _send(
+        self,
+        method: str,
+        path: str,
+        body: bytes | None,
+        headers: dict[str, str],
+        timeout: float,
+        *,
+        stream: bool = False,
+    ) -> urllib3.BaseHTTPResponse:
+        self._honour_retry_after()
+        transport = self._transport
+        with self._translating_errors(method):
+            response = transport.pool.urlopen(
+                method,
+                self.host + path,
+                body=body,
+                headers={"User-Agent": MANAGER, "Accept": "application/json"}
+                | transport.authorization()
+                | headers,
+                timeout=urllib3.Timeout(connect=TIMEOUT, read=timeout),
+                retries=False,
+                redirect=False,
+                preload_content=not stream,
+            )
+            self._metrics.requests.labels(response.status, method, self.host).inc()
+            if response.status < 300:
+                return response
+            error = api_error(response.status, response.data, response.headers.get("Retry-After", ""))
+        if error.status == 401:  # the token may have been rotated on disk
+            self._transport = Transport(*self._source)
+        elif error.status == 429 and not error.details.get("causes"):  # a cause is about one object only
+            self._throttled = (time.monotonic() + error.retry_after, error)
+        raise error
+
+    def _honour_retry_after(self) -> None:
+        if throttled := self._throttled:
+            until, error = throttled
+            remaining = until - time.monotonic()
+            if remaining > TIMEOUT:
+                raise ApiError(429, {"message": error.message}, remaining)
+            time.sleep(max(remaining, 0))
+            self._throttled = None
+
+    @contextmanager
+    def _translating_errors(self, method: str) -> Iterator[None]:
+        try:
+            yield
+        except HTTPError as error:
+            self._metrics.requests.labels("<error>", method, self.host).inc()
+            self._transport.pool.clear()  # the idle connections have probably died the same way
+            cause = error.__cause__ or error
+            if isinstance(error, ConnectTimeoutError) or (
+                isinstance(error, SSLError) and "CERTIFICATE" in str(error)
+            ):
+                remedy = "check that it is up, and the kubeconfig and its context"
+                raise Unreachable(f"cannot reach the cluster at {self.host}: {cause}; {remedy}") from error
+            raise NoAnswer(f"no answer from the cluster at {self.host}: {cause}") from error
+
+
+def _parsed(response: urllib3.BaseHTTPResponse) -> Obj:
+    try:
+        return dict(orjson.loads(response.data))
+    except (ValueError, TypeError) as error:
+        raise NoAnswer("the reply is not from a Kubernetes API server; check the kubeconfig") from error

@@ -1,0 +1,71 @@
+"""The ways a request fails, and whether it may have taken effect anyway."""
+
+import orjson
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_chain, wait_random
+
+from queueworker.errors import QueueworkerError
+from queueworker.kube.objects import Obj
+
+_REMEDIES = {
+    401: "log in again, or check the credentials in the kubeconfig",
+    403: "grant it in RBAC (docs/operations.md lists what each role needs)",
+}
+
+
+class KubeError(QueueworkerError):
+    status = 0
+    transient = True
+    may_have_landed = False
+
+
+class Unreachable(KubeError):
+    """No connection was made."""
+
+
+class NoAnswer(KubeError):
+    """The request went out, and no reply came."""
+
+    may_have_landed = True
+
+
+class ApiError(KubeError):
+    def __init__(self, status: int, body: Obj, retry_after: float = 0) -> None:
+        message = " ".join(str(body.get("message") or "no message").split())
+        is_policy = status == 403 and "cannot" not in message  # admission control also answers 403
+        remedy = None if is_policy else _REMEDIES.get(status)
+        super().__init__(f"the API server answered {status}: {message}" + (f"; {remedy}" if remedy else ""))
+        self.status = status
+        self.message = message
+        self.details: Obj = body.get("details") or {}
+        self.retry_after = retry_after or float(self.details.get("retryAfterSeconds") or 0)
+        self.transient = status in (401, 409, 429) or status >= 500
+        self.may_have_landed = status >= 500
+
+
+class NotFound(ApiError):
+    pass
+
+
+class Conflict(ApiError):
+    pass
+
+
+def api_error(status: int, content: bytes, retry_after: str = "") -> ApiError:
+    try:
+        body = orjson.loads(content)
+    except orjson.JSONDecodeError:
+        body = None
+    if not isinstance(body, dict):  # a proxy's page, say
+        body = {"message": content[:200].decode(errors="replace")}
+    kind = {404: NotFound, 409: Conflict}.get(status, ApiError)
+    return kind(status, body, float(retry_after) if retry_after.isdigit() else 0)
+
+
+def retrying_conflicts() -> Retrying:
+    """Four attempts, with pauses of 10, 50 and 250 ms plus up to a tenth."""
+    return Retrying(
+        retry=retry_if_exception_type(Conflict),
+        stop=stop_after_attempt(4),
+        wait=wait_chain(*(wait_random(pause, pause * 1.1) for pause in (0.01, 0.05, 0.25))),
+        reraise=True,
+    )

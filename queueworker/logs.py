@@ -1,0 +1,52 @@
+"""One line per action, as text or JSON, with a stable `action` field."""
+
+import json
+import logging
+import re
+import sys
+from datetime import UTC, datetime
+
+_logger = logging.getLogger("queueworker")
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@|(?<=[?&])password=[^&\s]*")
+_BARE_WORD = re.compile(r"[\w./:@+-]+")
+
+
+def info(action: str, /, **fields: object) -> None:
+    _logger.info("%s", action, extra={"fields": fields})
+
+
+def warning(action: str, /, **fields: object) -> None:
+    _logger.warning("%s", action, extra={"fields": fields})
+
+
+def redact(text: str) -> str:
+    """Hide the credentials of any URL in the text."""
+    return _CREDENTIALS.sub(lambda found: "***@" if found[0].endswith("@") else "password=***", text)
+
+
+def configure(style: str) -> None:
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Formatter(as_json=style == "json"))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    _logger.setLevel(logging.INFO)
+    logging.getLogger("rq").setLevel(logging.CRITICAL)  # we log each outcome ourselves
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, *, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        head = {"time": time, "level": record.levelname.lower(), "action": record.getMessage()}
+        fields = {k: v for k, v in getattr(record, "fields", {}).items() if v is not None}
+        if self._as_json:
+            return redact(json.dumps(head | fields, default=str))
+        return redact(" ".join([*head.values(), *(f"{k}={_word(v)}" for k, v in fields.items())]))
+
+
+def _word(value: object) -> str:
+    if isinstance(value, str) and _BARE_WORD.fullmatch(value):
+        return value
+    return json.dumps(value, default=str, separators=(",", ":"))

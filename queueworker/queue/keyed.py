@@ -1,0 +1,62 @@
+"""A queue in which a key waits at most once, and runs in one place at a time.
+
+lua/keys.lua and lua/jobs.lua hold the rules.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from queueworker.queue.outcomes import Result
+from queueworker.queue.script import Script, millis
+from queueworker.store import feeder
+from queueworker.store.snapshots import Command
+
+SYNC = "sync"
+NODE_WRITES = "node-writes"
+
+Priority = Literal["event", "resync"]
+
+
+class KeyedQueue:
+    def __init__(self, name: str, script: Script) -> None:
+        self.name = name
+        self.script = script
+
+    def add(self, keys: Iterable[str], priority: Priority = "event", delay: float | None = None) -> None:
+        self.script("add", q=self.name, keys=list(keys), priority=priority, delay=millis(delay))
+
+    def feed(
+        self, term: feeder.Term, commands: list[Command], keys: Iterable[str], priority: Priority
+    ) -> bool:
+        """Change the snapshots and add keys in one step, unless the watcher's term is over."""
+        fence = {"key": feeder.KEY, "token": term.token}
+        return bool(
+            self.script(
+                "add", q=self.name, keys=list(keys), priority=priority, fence=fence, commands=commands
+            )
+        )
+
+    def requeue(self, keys: Iterable[str]) -> None:
+        """Add keys and reset their backoff."""
+        self.script("requeue", q=self.name, keys=list(keys))
+
+    def claim(self, job_id: str, keys: Sequence[str]) -> dict[str, float]:
+        """The keys that a popped job may run, each with the seconds it waited."""
+        claimed = self.script("claim", q=self.name, id=job_id, keys=keys)
+        return {key: waited / 1000 for key, waited in claimed or ()}
+
+    def finish(self, job_id: str, results: Iterable[Result]) -> bool:
+        """False if the job's lease was lost, and the results with it."""
+        return bool(self.script("finish", q=self.name, id=job_id, outcomes=[r.for_lua() for r in results]))
+
+    def release(self, job_id: str) -> None:
+        self.script("release", q=self.name, id=job_id)
+
+    def upkeep(self, consumer: str, job_id: str | None) -> bool:
+        """Renew this consumer's lease and recover those of the dead. False if its own is gone."""
+        return bool(self.script("upkeep", q=self.name, consumer=consumer, id=job_id))
+
+    def promote(self) -> float | None:
+        """Start the keys that are due, and return the seconds until the next one."""
+        wait = self.script("promote", q=self.name)
+        return None if wait is False else max(float(wait) / 1000, 0)

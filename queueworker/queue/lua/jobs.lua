@@ -1,0 +1,126 @@
+-- Jobs carry keys to consumers. One job at a time waits in rq's list, and the backlog stays in
+-- `waiting`, where a fresh event can overtake it.
+--
+--   batches    hash  job id -> its keys and their ranks
+--   leases     zset  job id -> the time it counts as lost
+--   consumers  zset  consumer -> the time it counts as gone
+
+local MAX_BATCH = 50
+local LEASE = 10000
+local TIME_TO_CLAIM = 3000
+
+local function dispatch(q)
+  local backlog = redis.call('ZCARD', at(q, 'waiting'))
+  if backlog == 0 or redis.call('LLEN', rq.list(q)) > 0 then return end
+  local consumers = math.max(redis.call('ZCARD', at(q, 'consumers')), 1)
+  local popped = redis.call('ZPOPMIN', at(q, 'waiting'), math.min(math.ceil(backlog / consumers), MAX_BATCH))
+  local keys, ranks = {}, {}
+  for i = 1, #popped, 2 do
+    keys[#keys + 1] = popped[i]
+    ranks[popped[i]] = tonumber(popped[i + 1])
+  end
+  local id = rq.enqueue(q, keys)
+  for _, key in ipairs(keys) do redis.call('HSET', at(q, 'owner'), key, id) end
+  redis.call('HSET', at(q, 'batches'), id, cjson.encode({keys = keys, ranks = ranks}))
+  redis.call('ZADD', at(q, 'leases'), now + TIME_TO_CLAIM, id)
+end
+
+local function batch_of(q, id)
+  local batch = redis.call('HGET', at(q, 'batches'), id)
+  return batch and cjson.decode(batch)
+end
+
+local function hand_back(q, id, batch)
+  for _, key in ipairs(batch.keys) do
+    if redis.call('HGET', at(q, 'owner'), key) == id then
+      if batch.claimed then redis.call('ZADD', at(q, 'since'), batch.claimed[key], key) end
+      disown(q, key, batch.ranks[key])
+    end
+  end
+  redis.call('HDEL', at(q, 'batches'), id)
+end
+
+-- Returns each key with the time it waited. A job that is not an unclaimed one of ours was
+-- requeued by hand, or duplicated: its keys are added like any others.
+function ops.claim()
+  local q, batch = call.q, batch_of(call.q, call.id)
+  redis.call('ZADD', at(q, 'leases'), now + LEASE, call.id)
+  if not batch or batch.claimed then
+    for _, key in ipairs(call.keys) do requeue(q, key) end
+    return false
+  end
+  local claimed = {}
+  batch.claimed = {}  -- key -> since when it has waited
+  for i, since in ipairs(redis.call('ZMSCORE', at(q, 'since'), unpack(batch.keys))) do
+    batch.claimed[batch.keys[i]] = tonumber(since) or now
+    claimed[i] = {batch.keys[i], now - (tonumber(since) or now)}
+  end
+  redis.call('HSET', at(q, 'batches'), call.id, cjson.encode(batch))
+  redis.call('HDEL', at(q, 'dirty'), unpack(batch.keys))  -- this run will see those changes
+  redis.call('ZREM', at(q, 'since'), unpack(batch.keys))
+  return claimed
+end
+
+-- Keys without an outcome were not reached, and go back. After a lost lease nothing counts.
+function ops.finish()
+  local q, batch = call.q, batch_of(call.q, call.id)
+  if not batch then return false end
+  for _, outcome in ipairs(call.outcomes) do
+    run_all(outcome.commands)
+    if outcome.proposal then
+      propose(outcome.key, outcome.proposal, batch.ranks[outcome.key])
+    else
+      conclude(q, outcome.key, outcome)
+    end
+  end
+  hand_back(q, call.id, batch)
+  return true
+end
+
+-- The lease lasts until rq has filed the job, so that a crash before then leaves nothing behind.
+function ops.release()
+  if not batch_of(call.q, call.id) then redis.call('ZREM', at(call.q, 'leases'), call.id) end
+  return true
+end
+
+local function recover_lost_jobs(q)
+  for _, id in ipairs(redis.call('LRANGE', rq.list(q), 0, 99)) do
+    redis.call('ZADD', at(q, 'leases'), 'XX', 'GT', now + TIME_TO_CLAIM, id)
+  end
+  for _, id in ipairs(redis.call('LRANGE', rq.popped(q), 0, 99)) do
+    redis.call('ZADD', at(q, 'leases'), 'NX', now + TIME_TO_CLAIM, id)
+  end
+  for _, id in ipairs(redis.call('ZRANGEBYSCORE', at(q, 'leases'), 0, now)) do
+    local batch = batch_of(q, id)
+    if batch then hand_back(q, id, batch) end
+    redis.call('ZREM', at(q, 'leases'), id)
+    rq.discard(q, id)
+  end
+end
+
+-- Every consumer calls this about once a second. Returns whether it still holds its job.
+function ops.upkeep()
+  local q = call.q
+  redis.call('ZADD', at(q, 'consumers'), now + LEASE, call.consumer)
+  redis.call('ZREMRANGEBYSCORE', at(q, 'consumers'), 0, now)
+  if call.id then redis.call('ZADD', at(q, 'leases'), 'XX', now + LEASE, call.id) end
+  recover_lost_jobs(q)
+  rq.prune(q)
+  return not call.id or redis.call('ZSCORE', at(q, 'leases'), call.id) ~= false
+end
+
+-- Makes due keys wait, and returns the time until the next is due. A plain timer ranks as a resync.
+function ops.promote()
+  local q = call.q
+  for _, key in ipairs(redis.call('ZRANGEBYSCORE', at(q, 'delayed'), 0, now, 'LIMIT', 0, 1000)) do
+    redis.call('ZREM', at(q, 'delayed'), key)
+    add(q, key, rank_of(key, redis.call('HEXISTS', at(q, 'attempts'), key) == 1 and 'event' or 'resync'))
+  end
+  local due = redis.call('ZRANGE', at(q, 'delayed'), 0, 0, 'WITHSCORES')[2]
+  return due ~= nil and due - now
+end
+
+local result = ops[call.op]()
+dispatch(SYNC)
+dispatch(WRITES)
+return cjson.encode(result)

@@ -1,0 +1,1 @@
+"""Answers for operators, as JSON that the CLI and the dashboard present."""

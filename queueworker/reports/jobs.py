@@ -1,0 +1,24 @@
+"""Every key that the queues hold."""
+
+from collections.abc import Iterator
+
+from queueworker.kube.objects import Obj
+from queueworker.queue.state import QueueState, read_state
+from queueworker.role.context import Context
+
+
+def jobs(context: Context) -> list[Obj]:
+    queues = (context.sync_queue, context.write_queue)
+    return [{"queue": queue.name} | row for queue in queues for row in _rows(read_state(queue))]
+
+
+def _rows(state: QueueState) -> Iterator[Obj]:
+    rows: dict[str, Obj] = {key: {"state": "failed"} for key in state.failing}
+    rows |= {key: {"state": "running", "job": job} for key, job in state.running.items()}
+    rows |= {key: {"state": "writing"} for key in sorted(state.writing)}
+    rows |= {key: {"state": "waiting", "waitedSeconds": waited} for key, waited in state.waiting.items()}
+    for key, due in state.delayed.items():
+        rows.setdefault(key, {"state": "delayed"})["dueInSeconds"] = due
+    for key, row in rows.items():
+        failure = state.failing.get(key, {})
+        yield {"key": key} | {name: failure[name] for name in ("job", "error", "attempts") if failure} | row

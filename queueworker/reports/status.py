@@ -1,0 +1,49 @@
+"""Who is running, what is waiting, and what is wrong."""
+
+from collections.abc import Iterator
+
+from queueworker.kube.objects import NODES, Obj
+from queueworker.queue.state import read_state
+from queueworker.role.context import Context
+from queueworker.store.roster import Roster
+
+_COMMANDS = {"watcher": "watch", "worker": "work", "writer": "write"}
+
+
+def status(context: Context) -> Obj:
+    members = Roster(context.redis).members()
+    epochs = context.snapshots.epochs()
+    states = {queue.name: read_state(queue) for queue in (context.sync_queue, context.write_queue)}
+    return {
+        "roles": [{"role": m["role"], "id": m["id"], "leading": m.get("leading")} for m in members],
+        "resources": {name: {"installed": epoch["installed"]} for name, epoch in sorted(epochs.items())},
+        "nodes": context.snapshots.count(NODES),
+        "queues": {
+            name: {
+                "waiting": len(state.waiting),
+                "running": len(state.running) + len(state.writing),
+                "delayed": len(state.delayed),
+                "failing": len(state.failing),
+                "oldestWaitSeconds": round(state.oldest_wait, 3),
+            }
+            | state.counts
+            for name, state in states.items()
+        },
+        "failing": [
+            {"key": key, "retryInSeconds": state.delayed.get(key, 0)} | failure
+            for state in states.values()
+            for key, failure in state.failing.items()
+        ],
+        "problems": list(dict.fromkeys(_problems(members, epochs))),
+    }
+
+
+def _problems(members: list[Obj], epochs: dict[str, Obj]) -> Iterator[str]:
+    for role, command in _COMMANDS.items():
+        if not any(member["role"] == role for member in members):
+            yield f"no {role} is running; start one with `queueworker {command}`"
+        elif not any(member["role"] == role and member.get("leading", True) for member in members):
+            yield f"no {role} is leading yet"
+    if str(NODES) not in epochs:
+        yield "the Nodes have not been listed yet, so syncs are waiting"
+    yield from (f"{member['role']}: {member['problem']}" for member in members if member["problem"])

@@ -1,0 +1,145 @@
+"""Starting, staying up through outages, and stopping when asked."""
+
+import os
+import random
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from secrets import token_hex
+
+from redis import RedisError
+
+from queueworker import logs
+from queueworker.errors import QueueworkerError, UsageError
+from queueworker.kube.objects import Obj
+from queueworker.queue.outcomes import describe
+from queueworker.role.context import Context
+from queueworker.store import connection
+from queueworker.store.roster import Roster
+
+_REPORT_EVERY = 1
+
+
+class Setbacks:
+    """Backs a loop off while it fails. Logs each new error once, and the recovery."""
+
+    def __init__(self, what: str, stop: threading.Event, longest: float = 2) -> None:
+        self.error: str | None = None
+        self._what = what
+        self._stop = stop
+        self._longest = longest
+        self._failures = 0
+
+    @contextmanager
+    def survived(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if describe(error) != self.error:
+                self.error = describe(error)
+                logs.warning(f"{self._what}-failed", error=self.error)
+            self._failures += 1
+            backoff = min(0.1 * 2 ** min(self._failures, 10), self._longest) * random.uniform(0.8, 1)
+            self._stop.wait(max(backoff, getattr(error, "retry_after", 0)))
+        else:
+            self.clear()
+
+    def clear(self) -> None:
+        if self.error:
+            logs.info(f"{self._what}-recovered")
+        self.error, self._failures = None, 0
+
+
+class Role:
+    """One long-running process. A subclass gives `step`, which is repeated until SIGTERM."""
+
+    name: str
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.identity = f"{self.name}-{socket.gethostname()}-{os.getpid()}-{token_hex(2)}"
+        self.stop = threading.Event()
+        self.setbacks = Setbacks(self.name, self.stop)
+        self.advanced_at = time.monotonic()
+        self._stop_requested = False
+        self._fatal: UsageError | None = None
+
+    def step(self) -> None:
+        raise NotImplementedError
+
+    def state(self) -> Obj:
+        """What `status` shows about this process."""
+        return {}
+
+    def running(self) -> bool:
+        """Loops ask this as they advance, which is how a hung one is told from a busy one."""
+        self.advanced_at = time.monotonic()
+        return not self._stop_requested
+
+    def run(self, *, wait: bool = False) -> None:
+        """With `wait`, a Redis or cluster that is away at the start is waited for."""
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: self._request_stop())
+        self._connect(wait=wait)
+        logs.info("started", role=self.name, id=self.identity)
+        reporter = self.in_background(Setbacks("report", self.stop), self._report, _REPORT_EVERY)
+        self.begin()
+        while self.running():
+            with self.setbacks.survived():
+                self.step()
+        self.stop.wait()
+        with suppress(RedisError, QueueworkerError):
+            self.wind_down()
+            reporter.join()
+            Roster(self.context.redis).leave(self.identity)
+        logs.info("stopped", role=self.name)
+        if self._fatal:
+            raise self._fatal
+
+    def begin(self) -> None:
+        """Start whatever runs beside the loop."""
+
+    def wind_down(self) -> None:
+        """Hand over whatever this process leads."""
+
+    def in_background(self, setbacks: Setbacks, action: Callable[[], None], every: float) -> threading.Thread:
+        def repeat() -> None:
+            while not self.stop.is_set():
+                with setbacks.survived():
+                    action()
+                self.stop.wait(every)
+
+        thread = threading.Thread(target=repeat, daemon=True)
+        thread.start()
+        return thread
+
+    def _request_stop(self) -> None:
+        self._stop_requested = True
+        # Not directly: a signal may arrive while this very thread holds the event's lock.
+        threading.Thread(target=self.stop.set).start()
+
+    def _connect(self, *, wait: bool) -> None:
+        while self.running():
+            try:
+                if warning := connection.check_server(self.context.redis):
+                    logs.warning("redis-policy", warning=warning)
+                return self.context.verify()
+            except (RedisError, QueueworkerError) as error:
+                if isinstance(error, UsageError) or not wait:
+                    raise
+                with self.setbacks.survived():
+                    raise
+        return None
+
+    def _report(self) -> None:
+        try:
+            self.context.verify()  # again, since an emptied Redis has forgotten its cluster
+        except UsageError as error:
+            self._fatal = error
+            self._request_stop()
+            return
+        state = {"role": self.name, "problem": self.setbacks.error} | self.state()
+        Roster(self.context.redis).report(self.identity, state)

@@ -1,0 +1,133 @@
+"""The demo's story. Each line is printed only after it was read back from the cluster or the queue."""
+
+import os
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+
+from rich.console import Console
+
+from queueworker.errors import QueueworkerError
+from queueworker.kube.install import CONTROL_PLANES
+from queueworker.kube.objects import Obj, annotations_of, condition_of, dig
+from queueworker.queue.state import QueueState, read_state
+from queueworker.role.context import Context
+from queueworker.sandbox.fleet import MACHINES, MASTER, Fleet, small_crd
+from queueworker.sandbox.processes import QUEUEWORKER, wait_until
+from queueworker.syncs import masters, update_state
+
+MASTERS = ("master-1", "master-2", "master-3")
+WORKERS = tuple(f"node-{number}" for number in range(1, 7))
+MACHINE_ANNOTATION = "cluster.k8s.io/machine"
+
+
+def write_settings(directory: Path) -> Path:
+    path = directory / "settings.yaml"
+    path.write_text("namespace: queueworker\n")
+    return path
+
+
+class Scenario:
+    def __init__(self, context: Context, env: dict[str, str], console: Console) -> None:
+        self._context = context
+        self._kube = context.kube
+        self._fleet = Fleet(context.kube)
+        self._env = env
+        self._console = console
+
+    def seed(self) -> None:
+        self._cli("install")
+        self._fleet.add_crd(small_crd(MACHINES, "Machine", "Namespaced"))
+        for name in MASTERS + WORKERS:
+            self._fleet.add_node(name, MASTER if name in MASTERS else None)
+
+    def play(self) -> None:
+        for step in (self._master_fails, self._machine_link, self._update_state, self._burst, self._requeue):
+            self._console.print(f"\n{step.__doc__}", style="bold")
+            step()
+
+    def _master_fails(self) -> None:
+        """A master goes NotReady, and recovers"""
+        self._expect_degraded("False")
+        for ready, degraded in (("False", "True"), ("True", "False")):
+            self._did(f"the kubelet of master-2 reports Ready={ready}")
+            self._fleet.report("master-2", ready)
+            self._expect_degraded(degraded)
+
+    def _machine_link(self) -> None:
+        """A Machine is linked to its Node, and unlinked"""
+        self._fleet.add_machine("machine-7")
+        self._did("node-7 joins, annotated with default/machine-7")
+        self._fleet.add_node("node-7", annotations={MACHINE_ANNOTATION: "default/machine-7"})
+        self._saw("machine-7 has nodeRef", lambda: dig(self._machine_status("machine-7"), "nodeRef", "name"))
+        self._did("node-7 is deleted")
+        self._fleet.delete("node-7")
+        self._saw("machine-7 has no nodeRef", lambda: "nodeRef" not in self._machine_status("machine-7"))
+
+    def _update_state(self) -> None:
+        """A node goes Working, then Done, through the single writer"""
+        self._cli("node", "working", "node-1")
+        self._saw("node-1 is annotated state=Working", lambda: self._state("node-1") == "Working")
+        self._cli("node", "done", "node-1", "--config", "rendered-2")
+        self._saw("node-1 is annotated state=Done", lambda: self._state("node-1") == "Done")
+
+    def _burst(self) -> None:
+        """A burst of events collapses into a few jobs"""
+        before = self._queue().counts
+        self._did("master-3 sends 150 heartbeats, and changes readiness in 50 of them")
+        for beat in range(150):
+            self._fleet.report("master-3", "False" if beat >= 100 and beat % 2 == 0 else "True")
+        self._expect_degraded("False")
+        wait_until(lambda: not (self._queue().waiting or self._queue().running), "the queue to empty")
+        runs = self._queue().counts["runs"] - before["runs"]
+        self._saw(f"150 events became {runs} runs of the key `masters`", lambda: 0 < runs < 150)
+
+    def _requeue(self) -> None:
+        """A job fails, is requeued, and succeeds"""
+        key = "machine/node-2"
+        self._did("node-2 is annotated with a Machine that does not exist")
+        self._fleet.annotate("node-2", {MACHINE_ANNOTATION: "default/machine-2"})
+        wait_until(lambda: self._attempts(key) >= 10, f"{key} to back off")
+        self._saw(
+            f"after 10 attempts, {key} has one failed job:", lambda: self._queue().failing[key]["error"]
+        )
+        self._cli("requeue", key)
+        self._saw("it ran again at once, with its backoff reset", lambda: self._attempts(key) < 10)
+        self._did("machine-2 is created")
+        self._fleet.add_machine("machine-2")
+        self._saw("machine-2 has nodeRef", lambda: dig(self._machine_status("machine-2"), "nodeRef", "name"))
+        self._saw("the failed job is gone", lambda: key not in self._queue().failing)
+
+    def _expect_degraded(self, status: str) -> None:
+        def message() -> object:
+            condition = condition_of(self._kube.get(CONTROL_PLANES, "cluster"), masters.CONDITION) or {}
+            return condition.get("status") == status and condition["message"]
+
+        self._saw(f"controlplane/cluster has {masters.CONDITION}={status}:", message)
+
+    def _machine_status(self, name: str) -> Obj:
+        return dig(self._kube.get(MACHINES, f"default/{name}"), "status") or {}
+
+    def _state(self, node: str) -> str | None:
+        return annotations_of(self._fleet.node(node)).get(update_state.PREFIX + "state")
+
+    def _queue(self) -> QueueState:
+        return read_state(self._context.sync_queue)
+
+    def _attempts(self, key: str) -> int:
+        return int(self._queue().failing.get(key, {}).get("attempts", 0))
+
+    def _cli(self, *arguments: str) -> None:
+        self._console.print(f"  $ queueworker {' '.join(arguments)}", style="cyan")
+        done = subprocess.run(
+            [*QUEUEWORKER, *arguments], env=os.environ | self._env, capture_output=True, text=True
+        )
+        if done.returncode:
+            raise QueueworkerError(done.stderr.strip().removeprefix("queueworker: "))
+
+    def _did(self, what: str) -> None:
+        self._console.print(f"  > {what}")
+
+    def _saw(self, what: str, read: Callable[[], object]) -> None:
+        value = wait_until(read, f'"{what}"', timeout=60)
+        self._console.print(f"  ✓ {what}{'' if value is True else f' {value}'}", style="green")

@@ -1,0 +1,75 @@
+"""Connecting to Redis, and making sure that it is the right one."""
+
+from typing import Any
+
+import orjson
+from redis import Redis, exceptions
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from queueworker import logs
+from queueworker.errors import UsageError
+
+FORMAT = 1  # of everything under the `qw:` prefix
+_OWNER = "qw:owner"
+
+# Lua for the id of this run of the server. It changes on every restart and failover.
+RUN_ID = "string.match(redis.call('INFO', 'server'), 'run_id:(%x+)')"
+
+
+def connect(url: str | None) -> Redis:
+    if not url:
+        raise UsageError("no Redis is named; set REDIS_URL or pass --redis-url, like redis://HOST:6379/0")
+    try:
+        # After a lost reply, redis-py's own retry would run a command twice.
+        return Redis.from_url(url, retry=Retry(NoBackoff(), 0), protocol=2, socket_timeout=5)
+    except (ValueError, TypeError) as error:
+        form = "redis://[USER:PASSWORD@]HOST:PORT/DB (rediss:// for TLS), with the password URL-encoded"
+        raise UsageError(f"the Redis URL is not valid; write it as {form}") from error
+
+
+def explain(error: exceptions.RedisError) -> str:
+    """A Redis error as one line with its remedy."""
+    cause = logs.redact(str(error).partition(" script: ")[0].rstrip("."))
+    if isinstance(error, exceptions.AuthenticationError):
+        return f"Redis refused the login: {cause}; check the user and password in REDIS_URL"
+    if isinstance(error, exceptions.ConnectionError | exceptions.TimeoutError):
+        return f"cannot reach Redis: {cause}; check that it is running, and REDIS_URL"
+    if isinstance(error, exceptions.NoPermissionError):
+        return f"Redis refused a command: {cause}; docs/operations.md gives the ACL rule"
+    if isinstance(error, exceptions.OutOfMemoryError):
+        return "Redis is out of memory; raise its maxmemory"
+    if isinstance(error, exceptions.ReadOnlyError):
+        return "Redis is a read-only replica; point REDIS_URL at the primary"
+    return f"Redis answered: {cause}; check the server, and REDIS_URL"
+
+
+def check_server(redis: Redis) -> str | None:
+    """Refuse a server that cannot work, and return a warning about one that may lose keys."""
+    server: Any = redis.info()
+    if server.get("cluster_enabled"):
+        raise UsageError("Redis Cluster is not supported; use a single primary")
+    version = str(server["redis_version"])
+    if tuple(map(int, version.split(".")[:2])) < (6, 2):
+        raise UsageError(f"Redis {version} is too old; use 6.2 or later")
+    policy = server.get("maxmemory_policy", "noeviction")
+    if policy != "noeviction":
+        return f"Redis may evict queued work (maxmemory-policy is {policy}); set it to noeviction"
+    return None
+
+
+def claim_database(redis: Redis, cluster: str, host: str) -> None:
+    """Tie an empty database to this cluster, and refuse one that belongs to another."""
+    mine: dict[str, Any] = {"format": FORMAT, "cluster": cluster, "host": host}
+    if not (stored := redis.get(_OWNER)):
+        redis.set(_OWNER, orjson.dumps(mine), nx=True)
+        stored = redis.get(_OWNER)
+    owner = orjson.loads(stored) if stored else mine
+    remedy = "use another database number in REDIS_URL"
+    if owner["format"] > FORMAT:
+        raise UsageError(f"this Redis database was written by a later queueworker; upgrade, or {remedy}")
+    if owner["cluster"] != cluster:
+        raise UsageError(
+            f"this Redis database belongs to another cluster (first reached at {owner['host']}), "
+            f"not the one at {host}; check the kubeconfig's context, or {remedy}"
+        )

@@ -1,0 +1,132 @@
+"""Trimmed copies of cluster objects, and an index over them.
+
+Only the leading watcher changes them. Whoever writes an object leaves the result beside them
+for a while, so that the next sync does not wait for the watch to catch up.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import orjson
+from redis import Redis
+
+from queueworker.kube.objects import Obj, Resource, id_of, is_newer
+from queueworker.store.connection import RUN_ID
+
+Command = list[str]
+
+_EPOCHS = "qw:epochs"
+_WRITTEN_FOR = "60"  # seconds
+_END = "\t"  # between a term and an id; it sorts before every character of either
+_CURRENT_EPOCHS = f"return {{{RUN_ID}, redis.call('HGETALL', KEYS[1])}}"
+
+
+class Snapshots:
+    def __init__(self, redis: Redis) -> None:
+        self._redis: Any = redis
+        self._current_epochs = redis.register_script(_CURRENT_EPOCHS)
+
+    def epochs(self) -> dict[str, Obj]:
+        """The resources that were listed whole during this run of Redis. Nothing else can be trusted."""
+        run, flat = self._current_epochs([_EPOCHS])
+        found = {
+            name.decode(): orjson.loads(epoch) for name, epoch in zip(flat[::2], flat[1::2], strict=True)
+        }
+        return {name: epoch for name, epoch in found.items() if epoch["run"] == run.decode()}
+
+    def installed(self, resource: Resource) -> bool:
+        epoch = self._redis.hget(_EPOCHS, str(resource))
+        return bool(epoch and orjson.loads(epoch)["installed"])
+
+    def get(self, resource: Resource, ids: Sequence[str]) -> list[Obj | None]:
+        """The latest known version of each object."""
+        if not ids:
+            return []
+        pipeline = self._redis.pipeline(transaction=False)
+        pipeline.hmget(_objects(resource), ids).mget(_written(resource, id) for id in ids)
+        return [_latest(watched, written) for watched, written in zip(*pipeline.execute(), strict=True)]
+
+    def watched(self, resource: Resource, ids: Sequence[str]) -> list[Obj | None]:
+        """Each object as the watcher last stored it."""
+        return [_latest(raw, None) for raw in self._redis.hmget(_objects(resource), ids)] if ids else []
+
+    def scan(self, resource: Resource) -> Iterator[Obj]:
+        """Every object, possibly some of them twice."""
+        return (orjson.loads(raw) for _, raw in self._redis.hscan_iter(_objects(resource), count=500))
+
+    def ids(self, resource: Resource) -> list[str]:
+        return [id.decode() for id in self._redis.hkeys(_objects(resource))]
+
+    def find(self, resource: Resource, term: str) -> list[str]:
+        entries = self._redis.zrangebylex(_index(resource), *_range(term + _END))
+        return [entry.decode().rpartition(_END)[2] for entry in entries]
+
+    def count(self, resource: Resource, term: str | None = None) -> int:
+        if term is None:
+            return int(self._redis.hlen(_objects(resource)))
+        return int(self._redis.zlexcount(_index(resource), *_range(term + _END)))
+
+    def terms(self, resource: Resource, prefix: str) -> Iterator[str]:
+        """Each distinct term with a prefix, at one request per term."""
+        start, stop = _range(prefix)
+        while entries := self._redis.zrangebylex(_index(resource), start, stop, 0, 1):
+            term = entries[0].decode().rpartition(_END)[0]
+            yield term
+            start = _range(term + _END)[1]
+
+    def note_written(self, resource: Resource, obj: Obj) -> None:
+        self._redis.execute_command(*written(resource, obj))
+
+
+# Changes are given as commands, so that they can commit together with the keys they cause.
+
+
+def written(resource: Resource, obj: Obj) -> Command:
+    return ["SET", _written(resource, id_of(obj)), orjson.dumps(obj).decode(), "EX", _WRITTEN_FOR]
+
+
+def put(
+    resource: Resource, id: str, obj: Obj | None, gone: Iterable[str], new: Iterable[str]
+) -> list[Command]:
+    """Store or remove one object, with the index terms that it lost and gained."""
+    if obj is None:
+        commands = [["HDEL", _objects(resource), id], ["DEL", _written(resource, id)]]
+    else:
+        commands = [["HSET", _objects(resource), id, orjson.dumps(obj).decode()]]
+    if entries := [term + _END + id for term in gone]:
+        commands.append(["ZREM", _index(resource), *entries])
+    if entries := [part for term in new for part in ("0", term + _END + id)]:
+        commands.append(["ZADD", _index(resource), *entries])
+    return commands
+
+
+def wipe(resource: Resource) -> list[Command]:
+    return [["HDEL", _EPOCHS, str(resource)], ["UNLINK", _objects(resource), _index(resource)]]
+
+
+def start_epoch(resource: Resource, epoch: Obj) -> Command:
+    return ["HSET", _EPOCHS, str(resource), orjson.dumps(epoch).decode()]
+
+
+def _latest(watched: bytes | None, written: bytes | None) -> Obj | None:
+    if watched is None:
+        return None
+    obj: Obj = orjson.loads(watched)
+    other: Obj | None = orjson.loads(written) if written else None
+    return other if other and is_newer(other, obj) else obj
+
+
+def _range(prefix: str) -> tuple[bytes, bytes]:
+    return b"[" + prefix.encode(), b"(" + prefix.encode() + b"\xff"
+
+
+def _objects(resource: Resource) -> str:
+    return f"qw:objects:{resource}"
+
+
+def _index(resource: Resource) -> str:
+    return f"qw:index:{resource}"
+
+
+def _written(resource: Resource, id: str) -> str:
+    return f"qw:written:{resource}:{id}"

@@ -1,0 +1,48 @@
+"""The syncs that the settings turn on."""
+
+from collections.abc import Callable
+
+from queueworker.kube.objects import Obj, Resource, digest
+from queueworker.settings import Settings
+from queueworker.syncs.base import NODE_SOURCE, Source, Sync
+from queueworker.syncs.machines import MachinesSync
+from queueworker.syncs.masters import MastersSync
+from queueworker.syncs.view import Cache
+
+SYNCS: dict[str, Callable[[Settings], Sync | None]] = {
+    "masters": lambda settings: MastersSync(settings.masters) if settings.masters.enabled else None,
+    "machine": lambda settings: MachinesSync(settings.machines) if settings.machines.enabled else None,
+}
+
+_LAYOUT = 1  # raise it when a release trims or indexes objects differently
+
+
+class Catalog:
+    def __init__(self, settings: Settings) -> None:
+        self.syncs = {name: sync for name, build in SYNCS.items() if (sync := build(settings))}
+        self.sources: dict[Resource, Source] = {NODE_SOURCE.resource: NODE_SOURCE} | {
+            source.resource: source for sync in self.syncs.values() for source in sync.sources
+        }
+        # Snapshots made under another layout are thrown away, not compared.
+        chosen = settings.model_dump(include={"namespace", "masters", "machines"})
+        self.layout = digest([_LAYOUT, list(self.syncs), chosen])
+
+    def parse(self, key: str) -> tuple[Sync | None, str]:
+        """A key's sync, if that is on, and its node."""
+        name, _, node = key.partition("/")
+        return self.syncs.get(name), node
+
+    def terms(self, resource: Resource, obj: Obj | None) -> set[str]:
+        return (
+            {term for sync in self._readers(resource) for term in sync.terms(resource, obj)} if obj else set()
+        )
+
+    def keys(self, resource: Resource, old: Obj | None, new: Obj | None, cache: Cache) -> set[str]:
+        return {key for sync in self._readers(resource) for key in sync.keys(resource, old, new, cache)}
+
+    def read_with(self, resource: Resource) -> set[Resource]:
+        """Every resource of the syncs that read this one."""
+        return {source.resource for sync in self._readers(resource) for source in sync.sources}
+
+    def _readers(self, resource: Resource) -> list[Sync]:
+        return [sync for sync in self.syncs.values() if any(s.resource == resource for s in sync.sources)]

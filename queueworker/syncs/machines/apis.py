@@ -1,0 +1,59 @@
+"""How each Machine API names a Machine on a Node, and a Node on a Machine."""
+
+import re
+from dataclasses import dataclass
+
+from queueworker.formats.selectors import DNS_LABEL, DNS_SUBDOMAIN
+from queueworker.kube.objects import Obj, Resource, annotations_of, pick, reference_to
+
+
+class MalformedAnnotation(ValueError):
+    pass
+
+
+@dataclass(frozen=True)
+class MachineApi:
+    api_version: str
+    annotation: str
+    namespace_annotation: str | None = None  # if set, `annotation` holds the name alone
+    ref_fields: tuple[str, ...] = ("kind", "name", "uid")
+
+    @property
+    def resource(self) -> Resource:
+        return Resource(self.api_version, "machines")
+
+    def annotations_on(self, node: Obj) -> Obj:
+        return pick(annotations_of(node), self.annotation, self.namespace_annotation or "")
+
+    def machine_named_by(self, node: Obj) -> str | None:
+        """The id of the Machine in a Node's annotation."""
+        annotations = self.annotations_on(node)
+        if self.annotation not in annotations:
+            return None
+        if self.namespace_annotation:
+            namespace, name = annotations.get(self.namespace_annotation, ""), annotations[self.annotation]
+            form = f"NAME, with the namespace in {self.namespace_annotation}"
+        else:
+            namespace, _, name = annotations[self.annotation].rpartition("/")
+            form = "NAMESPACE/NAME or NAME"
+        id = f"{namespace or 'default'}/{name}"
+        if not re.fullmatch(f"{DNS_LABEL}/{DNS_SUBDOMAIN}", id):
+            found = annotations[self.annotation][:300]
+            raise MalformedAnnotation(f'Annotation {self.annotation} is "{found}"; write it as {form}')
+        return id
+
+    def node_ref(self, node: Obj) -> Obj:
+        return pick(reference_to(node), *self.ref_fields)
+
+
+_CAPI = ("cluster.x-k8s.io/machine", "cluster.x-k8s.io/cluster-namespace")
+
+APIS = {
+    api.api_version: api
+    for api in (
+        MachineApi("cluster.k8s.io/v1alpha1", "cluster.k8s.io/machine"),
+        MachineApi("cluster.x-k8s.io/v1beta1", *_CAPI, ("apiVersion", "kind", "name", "uid")),
+        MachineApi("cluster.x-k8s.io/v1beta2", *_CAPI, ("name",)),
+        MachineApi("machine.openshift.io/v1beta1", "machine.openshift.io/machine"),
+    )
+}

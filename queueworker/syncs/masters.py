@@ -1,0 +1,157 @@
+"""The master node list and the NodeControllerDegraded condition of the operator resource."""
+
+from collections.abc import Iterable
+
+import orjson
+
+from queueworker.formats.selectors import Selector
+from queueworker.formats.times import timestamp
+from queueworker.kube import objects
+from queueworker.kube.events import Event
+from queueworker.kube.objects import NODES, Obj, Resource, dig, is_ready, name_of, pick, uid_of
+from queueworker.kube.patches import annotating
+from queueworker.settings import Masters
+from queueworker.syncs.base import NODE_SOURCE, Source, Sync, identity_of
+from queueworker.syncs.intents import Patch, Plan
+from queueworker.syncs.view import Cache, View
+
+CONDITION = "NodeControllerDegraded"
+EVENT_SOURCE = "queueworker-node-controller"
+UIDS = "queueworker.dev/master-uids.v1"  # stands in for `nodeUID` where the CRD would drop that
+_MASTER = "master"
+
+
+class MastersSync(Sync):
+    name = "masters"
+
+    def __init__(self, settings: Masters) -> None:
+        self._settings = settings
+        self._selectors = [Selector(text) for text in settings.selectors]
+        self._resource = Resource(settings.target.api_version, settings.target.resource)
+        query = {"fieldSelector": f"metadata.name={settings.target.name}"}
+        self.sources = (NODE_SOURCE, Source(self._resource, _trim_target, query=query))
+
+    def reads(self, node: Obj) -> object:
+        return [uid_of(node), is_ready(node)] if self._is_master(node) else None
+
+    def terms(self, resource: Resource, obj: Obj) -> Iterable[str]:
+        return [_MASTER] if resource == NODES and self._is_master(obj) else []
+
+    def keys(self, resource: Resource, old: Obj | None, new: Obj | None, cache: Cache) -> Iterable[str]:
+        if resource != NODES:
+            changed = _our_part(old) != _our_part(new)
+        elif old and not (new and uid_of(new) == uid_of(old)) and not self._is_master(old):
+            # With no master visible, entries outlive their labels and go only with their Nodes.
+            changed = self.differs(old, new) or name_of(old) in _entries(self._target(cache))
+        else:
+            changed = self.differs(old, new)
+        return [self.name] if changed else []
+
+    def key(self, node_name: str) -> str:
+        return self.name
+
+    def decide(self, node_name: str, view: View) -> Plan:
+        target = view.get(self._resource, self._settings.target.name)
+        if target is None:
+            return Plan(summary=f"{self._resource}/{self._settings.target.name} does not exist")
+        nodes = {name_of(node): node for node in view.find(NODES, _MASTER) if self._is_master(node)}
+        for name in _entries(target).keys() - nodes.keys():
+            if node := view.live(NODES, name):
+                nodes[name] = node
+        masters = {name: node for name, node in sorted(nodes.items()) if self._is_master(node)}
+        condition = self._condition(masters, objects.condition_of(target, CONDITION), timestamp(view.now))
+        uids = {name: uid_of(node) for name, node in (masters or nodes).items()}
+        return self._plan(target, _confirmed(uids, target, view), masters.keys(), condition)
+
+    def _plan(self, target: Obj, uids: dict[str, str], masters: Iterable[str], condition: Obj) -> Plan:
+        old, known = _entries(target), _known_uids(target)
+        kept = [name for name in old if name in uids and known.get(name, uids[name]) == uids[name]]
+        # A replaced master leaves in this write and returns in the next, because OpenShift's CRD
+        # does not let an entry shed its revision.
+        removed = [name for name in old if name not in kept]
+        added = [name for name in masters if name not in old]
+        unknown = [name for name in kept if name not in known]
+
+        def event(type: str, reason: str, message: str) -> Event:
+            return Event(objects.reference_to(target), type, reason, message, EVENT_SOURCE)
+
+        status: Obj = {}
+        events = [
+            event("Warning", "MasterNodeRemoved", f"Observed removal of master node {n}") for n in removed
+        ]
+        events += [event("Normal", "MasterNodeObserved", f"Observed new master node {n}") for n in added]
+        if removed or added or unknown:
+            status["nodeStatuses"] = [
+                old.get(n, {}) | {"nodeName": n, "nodeUID": uids[n]} for n in kept + added
+            ]
+        if condition != (previous := objects.condition_of(target, CONDITION)):
+            conditions = {c["type"]: c for c in dig(target, "status", "conditions") or ()}
+            status["conditions"] = list((conditions | {CONDITION: condition}).values())
+            if condition["message"] != dig(previous, "message"):
+                events.append(event("Normal", "MasterNodesReadyChanged", condition["message"]))
+
+        patches = []
+        if status:
+            cause = "; ".join(event.message for event in events) or "the status was out of date"
+            patches.append(Patch(self._resource, target, {"status": status}, cause, "status", tuple(events)))
+        listed = {name: uids[name] for name in kept + added}
+        if unknown or (UIDS in objects.annotations_of(target) and _annotated_uids(target) != listed):
+            note = annotating({UIDS: orjson.dumps(listed).decode()})
+            patches.append(Patch(self._resource, target, note, "to recognise a replaced master"))
+        return Plan(patches=tuple(patches), summary=condition["message"])
+
+    def _condition(self, masters: dict[str, Obj], previous: Obj | None, now: str) -> Obj:
+        reason = "MasterNodesReady"
+        if not masters:
+            selectors = " or ".join(f'"{text}"' for text in self._settings.selectors)
+            status, reason, message = "Unknown", "NoMasterNodes", f"No node matches {selectors}"
+        elif unready := [name for name, node in masters.items() if not is_ready(node)]:
+            status, message = "True", f'The master node(s) "{",".join(unready)}" not ready'
+        else:
+            status, message = "False", "All master node(s) are ready"
+        since = dig(previous, "lastTransitionTime") if dig(previous, "status") == status else None
+        ours = {"type": CONDITION, "status": status, "reason": reason, "message": message}
+        return (previous or {}) | ours | {"lastTransitionTime": since or now}
+
+    def _is_master(self, node: Obj) -> bool:
+        return any(selector.matches(objects.labels_of(node)) for selector in self._selectors)
+
+    def _target(self, cache: Cache) -> Obj | None:
+        return cache.get(self._resource, [self._settings.target.name])[0]
+
+
+def _confirmed(uids: dict[str, str], target: Obj, view: View) -> dict[str, str]:
+    """An entry that disagrees with the cache may be the newer of the two, so ask before dropping it."""
+    doubted = [name for name, uid in _known_uids(target).items() if uids.get(name, uid) != uid]
+    return uids | {name: uid_of(node) for name in doubted if (node := view.live(NODES, name))}
+
+
+def _trim_target(target: Obj) -> Obj:
+    trimmed = identity_of(target) | {"status": pick(target.get("status"), "nodeStatuses", "conditions")}
+    trimmed["metadata"]["annotations"] = pick(objects.annotations_of(target), UIDS)
+    return trimmed
+
+
+def _our_part(target: Obj | None) -> object:
+    if target is None:
+        return None
+    return (
+        uid_of(target),
+        list(_entries(target)),
+        _known_uids(target),
+        objects.condition_of(target, CONDITION),
+    )
+
+
+def _entries(target: Obj | None) -> dict[str, Obj]:
+    return {entry["nodeName"]: entry for entry in dig(target, "status", "nodeStatuses") or ()}
+
+
+def _known_uids(target: Obj) -> dict[str, str]:
+    annotated = _annotated_uids(target)
+    uids = {name: entry.get("nodeUID") or annotated.get(name) for name, entry in _entries(target).items()}
+    return {name: uid for name, uid in uids.items() if uid}
+
+
+def _annotated_uids(target: Obj) -> Obj:
+    return objects.json_annotation(target, UIDS) or {}

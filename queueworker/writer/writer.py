@@ -1,0 +1,83 @@
+"""The writer process: campaigns for the Lease and, while it leads, empties the nodes' mailboxes."""
+
+import time
+from collections.abc import Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+
+from queueworker import logs
+from queueworker.kube.election import Election, NotLeading
+from queueworker.kube.objects import Obj
+from queueworker.queue.consumer import Consumer
+from queueworker.queue.mailboxes import KEY_PREFIX, decode
+from queueworker.queue.outcomes import Outcome, Result
+from queueworker.role.context import Context
+from queueworker.role.lifecycle import Role, Setbacks
+from queueworker.writer.commands import Commands
+from queueworker.writer.nodes import Nodes
+from queueworker.writer.proposals import Proposals
+
+LEASE = "queueworker-writer"
+_CAMPAIGN_EVERY = 0.5
+
+
+class Writer(Role):
+    name = "writer"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        # Its own client, so that throttled writes do not cost the Lease.
+        self._election = Election(context.new_kube(), context.settings.namespace, LEASE, self.identity)
+        self._campaigning = Setbacks("election", self.stop)
+        self._nodes = Nodes(context, self._election)
+        self._commands = Commands(context, self._nodes)
+        self._proposals = Proposals(context, self._nodes)
+        self._pool = ThreadPoolExecutor(context.settings.writer.in_flight)
+        context.metrics.leader.labels(self.name).set_function(lambda: self._election.leading)
+
+    def begin(self) -> None:
+        self._campaigner = self.in_background(self._campaigning, self._election.campaign, _CAMPAIGN_EVERY)
+
+    def step(self) -> None:
+        if not self._election.leading:
+            time.sleep(0.05)
+            return
+        logs.info("leading", role=self.name)
+        self._consumer.serve(lambda: self.running() and self._election.leading, self.setbacks.clear)
+        logs.info("standing-by", role=self.name)
+
+    def wind_down(self) -> None:
+        self._campaigner.join()
+        self._election.resign()
+
+    def state(self) -> Obj:
+        return {"leading": self._election.leading, "problem": self._campaigning.error or self.setbacks.error}
+
+    @cached_property
+    def _consumer(self) -> Consumer:
+        return Consumer(self.identity, self.context.write_queue, self._handle, self.context.metrics)
+
+    def _handle(self, keys: list[str], in_time: Callable[[], bool]) -> Generator[Result, None, None]:
+        mailboxes = self.context.mailboxes.read([key.removeprefix(KEY_PREFIX) for key in keys])
+
+        def visit(key: str) -> Result | None:
+            node = key.removeprefix(KEY_PREFIX)
+            return Result(key, self._empty(node, mailboxes[node])) if key == keys[0] or in_time() else None
+
+        overlap = self.context.settings.writer.in_flight > 1 and len(keys) > 1
+        yield from filter(None, self._pool.map(visit, keys) if overlap else map(visit, keys))
+
+    def _empty(self, node: str, mailbox: list[bytes]) -> Outcome:
+        """Apply a node's writes in order. One that must be tried again holds back the rest."""
+        try:
+            for write in map(decode, mailbox):
+                if rest := self._nodes.resting(node):
+                    return Outcome("postponed", after=rest)
+                (self._proposals if write.key else self._commands).apply(write)
+        except NotLeading:
+            return Outcome("postponed", after=0)
+        except Exception as error:
+            outcome = Outcome.of(error, at_least=self._nodes.resting(node))
+            logs.warning("write-failed", node=node, error=outcome.error)
+            return outcome
+        return Outcome()

@@ -1,0 +1,44 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from queueworker.sandbox.servers import Cluster, RedisServer
+from queueworker.store.connection import connect
+from tests.support.rig import Rig
+
+settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+# Whatever a test forgets to set, it cannot reach the user's own cluster or Redis.
+os.environ["KUBECONFIG"] = "/nonexistent/kubeconfig"
+for variable in ("REDIS_URL", "QUEUEWORKER_SETTINGS", "KUBERNETES_SERVICE_HOST"):
+    os.environ.pop(variable, None)
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    policy = Path(__file__).parent / "support" / "audit-policy.yaml"
+    with Cluster(tmp_path_factory.mktemp("cluster"), policy) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def redis_server(tmp_path_factory):
+    server = RedisServer(tmp_path_factory.mktemp("redis"))
+    with server.running():
+        yield server
+
+
+@pytest.fixture
+def redis(redis_server):
+    with connect(redis_server.url) as client:
+        client.flushall()
+        yield client
+
+
+@pytest.fixture
+def rig(cluster, redis_server, redis, tmp_path):
+    with Rig(cluster, redis_server.url, tmp_path) as rig:
+        yield rig

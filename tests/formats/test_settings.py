@@ -1,0 +1,48 @@
+import pytest
+
+from queueworker.errors import UsageError
+from queueworker.settings import Settings, load_settings
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text):
+        (tmp_path / "s.yaml").write_text(text)
+        return load_settings(tmp_path / "s.yaml")
+
+    return load
+
+
+@pytest.mark.parametrize("text", ["", "# nothing\n", "masters:\n", "{}"])
+def test_an_empty_file_or_section_means_the_defaults(load, text):
+    assert load(text) == Settings()
+
+
+def test_values_are_read(load):
+    settings = load("machines: {enabled: no, matchProviderID: true}\nwatcher: {resync: 1h30m, timeout: 5}")
+    assert (settings.machines.enabled, settings.machines.match_provider_id) == (False, True)
+    assert (settings.watcher.resync, settings.watcher.timeout) == (5400, 5)
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ("writer:\n  inflight: 2", r's.yaml:2: writer.inflight: unknown key \(did you mean "inFlight"'),
+        ("writer:\n  inFlight: 0", "s.yaml:2: writer.inFlight: expected greater than or equal to 1"),
+        ("writer: {inFlight: true}", "inFlight: expected a valid integer"),
+        (
+            "masters:\n  selectors:\n  - a\n  - a b",
+            r"s.yaml:4: masters.selectors\[1\]: .*not a label selector",
+        ),
+        ("masters: {selectors: []}", "must not be empty"),
+        ("machines: {apis: [cluster.x-k8s.io/v1]}", "expected 'cluster.k8s.io/v1alpha1', "),
+        ("machines: {apis: [cluster.x-k8s.io/v1beta1, cluster.x-k8s.io/v1beta2]}", "keep one"),
+        ("watcher: {resync: 1d}", "days as 24h"),
+        ("namespace: Ops", "not a namespace name"),
+        ("namespace: a\nnamespace: b", "s.yaml:2: namespace: written twice"),
+        ("- a", "expected a mapping"),
+    ],
+)
+def test_a_mistake_is_named_with_its_line(load, text, problem):
+    with pytest.raises(UsageError, match=problem):
+        load(text)

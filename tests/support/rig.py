@@ -1,0 +1,193 @@
+"""One test's queueworker: real processes on the sandbox."""
+
+import json
+import os
+import subprocess
+from contextlib import ExitStack, closing, suppress
+from functools import cached_property
+from pathlib import Path
+
+import pytest
+import yaml
+
+from queueworker import NodeWriter
+from queueworker.kube import install
+from queueworker.kube.client import Kube
+from queueworker.kube.failures import NotFound
+from queueworker.kube.objects import CONFIG_MAPS, CRDS, EVENTS, LEASES, NODES, PODS, Resource, id_of, name_of
+from queueworker.queue.state import read_state
+from queueworker.reports.status import status
+from queueworker.role.context import Context
+from queueworker.sandbox.fleet import Fleet
+from queueworker.sandbox.processes import QUEUEWORKER, running
+from queueworker.sandbox.processes import wait_until as _wait_until
+from tests.support.proxy import Proxy
+
+ROLES = ("watch", "work", "write")
+BUDGETS = Resource("policy/v1", "poddisruptionbudgets")
+
+
+def until(condition, timeout=60):
+    return _wait_until(condition, f"line {condition.__code__.co_firstlineno}", timeout)
+
+
+def real_data(name):
+    """A file from other projects, where QUEUEWORKER_TEST_DATA says they are."""
+    if not (folder := os.environ.get("QUEUEWORKER_TEST_DATA")):
+        pytest.skip("QUEUEWORKER_TEST_DATA is not set")
+    return Path(folder) / name
+
+
+class Rig(ExitStack):
+    def __init__(self, cluster, redis_url, directory):
+        super().__init__()
+        self.cluster = cluster
+        self.directory = directory
+        self.kube = self.enter_context(closing(Kube(str(cluster.kubeconfig))))
+        self.fleet = Fleet(self.kube)
+        self.callback(self._clean_cluster)
+        self.settings = directory / "settings.yaml"
+        self.env = {
+            "KUBECONFIG": str(cluster.kubeconfig),
+            "REDIS_URL": redis_url,
+            "QUEUEWORKER_SETTINGS": str(self.settings),
+            "QUEUEWORKER_LOG_FORMAT": "json",
+        }
+        self.processes = []
+        self._audit_offset = cluster.audit_log.stat().st_size
+        self.configure()
+        for resource, obj in install.manifests("queueworker"):
+            install.ensure(self.kube, resource, obj)
+
+    def configure(self, **settings):
+        self.settings.write_text(yaml.safe_dump(settings))
+        context = Context(self.settings, self.cluster.kubeconfig, redis_url=self.env["REDIS_URL"])
+        self.context = self.enter_context(closing(context))
+        self.redis = self.context.redis
+
+    @cached_property
+    def proxy(self):
+        """Processes that start after the first use go through it."""
+        proxy = self.enter_context(closing(Proxy(self.cluster)))
+        self.env["KUBECONFIG"] = str(self.cluster.write_kubeconfig("proxied", self.cluster.token, proxy.url))
+        return proxy
+
+    def spawn(self, *arguments, env=None, program=QUEUEWORKER):
+        log = self.directory / f"{len(self.processes)}-{arguments[0]}.log"
+        process = self.enter_context(running([*program, *arguments], log, self.env | (env or {})))
+        process.log = log
+        self.processes.append(process)
+        return process
+
+    def start(self, *roles):
+        """Start roles, and wait until each is up and every resource is listed."""
+        processes = [self.spawn(role) for role in roles or ROLES]
+        for process in processes:
+            until(lambda process=process: self.member(process))
+        if "watch" in (roles or ROLES):
+            until(lambda: len(self.context.snapshots.epochs()) >= len(self.context.catalog.sources))
+        return processes
+
+    def member(self, process):
+        assert process.poll() is None, process.log.read_text()
+        return next((role for role in self.status()["roles"] if f"-{process.pid}-" in role["id"]), None)
+
+    def cli(self, *arguments, code=0, env=None):
+        argv = [*QUEUEWORKER, *map(str, arguments)]
+        done = subprocess.run(argv, env=os.environ | self.env | (env or {}), capture_output=True, text=True)
+        assert done.returncode == code, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr
+        return done.stderr if code else done.stdout
+
+    def json(self, *arguments):
+        return json.loads(self.cli(*arguments, "-o", "json"))
+
+    def api(self, kind=NodeWriter, *arguments, **options):
+        connections = {"kubeconfig": self.cluster.kubeconfig, "redis_url": self.env["REDIS_URL"]}
+        return self.enter_context(kind(*arguments, settings=self.settings, **connections, **options))
+
+    def status(self):
+        return status(self.context)
+
+    def queue(self):
+        return read_state(self.context.sync_queue)
+
+    def settle(self):
+        """Wait until the watcher has seen every change so far, and the queues have dealt with them."""
+
+        def caught_up():
+            for resource, source in self.context.catalog.sources.items():
+                live = []
+                with suppress(NotFound):
+                    live = [
+                        source.trim(o) for o in self.kube.items(resource, source.namespace, **source.query)
+                    ]
+                if _contents(live) != _contents(self.context.snapshots.scan(resource)):
+                    return False
+            return True
+
+        def quiet():
+            before = self.queue()
+            idle = not (before.waiting or before.running or before.writing)
+            retrying = any(due < 2 for key, due in before.delayed.items() if key not in before.failing)
+            return idle and not retrying and caught_up() and self.queue().counts == before.counts
+
+        until(quiet)
+
+    def resync(self):
+        """Run every key once more, and return the writes that this caused."""
+        self.settle()
+        before = len(self.writes())
+        names = self.context.snapshots.ids(NODES)
+        self.context.sync_queue.add(
+            {s.key(name) for s in self.context.catalog.syncs.values() for name in names}
+        )
+        self.settle()
+        return self.writes()[before:]
+
+    def audit(self):
+        with self.cluster.audit_log.open() as log:
+            log.seek(self._audit_offset)
+            return [json.loads(line) for line in log if line.endswith("\n")]
+
+    def writes(self):
+        """Every request that could change something, by us or by the test, but for the writer's Lease."""
+        return [
+            f"{entry['verb']} {entry['requestURI']}"
+            for entry in self.audit()
+            if entry["verb"] not in ("get", "list", "watch")
+            and "queueworker-writer" not in str(entry.get("objectRef"))
+        ]
+
+    def events(self, reason=None):
+        found = sorted(self.kube.items(EVENTS), key=lambda event: int(event["metadata"]["resourceVersion"]))
+        return [event for event in found if reason in (None, event["reason"])]
+
+    def logged(self, process, action):
+        lines = [
+            json.loads(line) for line in process.log.read_text().splitlines(True) if line.endswith("}\n")
+        ]
+        return [line for line in lines if line["action"] == action]
+
+    def _clean_cluster(self):
+        for process in self.processes:  # pytest shows this if the test failed
+            print(f"--- {process.log.name}", *process.log.read_text().splitlines()[-25:], sep="\n")
+        for node in self.kube.items(NODES):
+            if node["metadata"].get("finalizers"):
+                self.fleet.edit(name_of(node), {"metadata": {"finalizers": None}})
+        for resource in (NODES, install.CONTROL_PLANES):
+            self.kube.request("DELETE", resource.collection())
+        for resource in (PODS, BUDGETS, EVENTS, LEASES, CONFIG_MAPS):
+            for namespace in ("default", "queueworker"):
+                self.kube.request("DELETE", resource.collection(namespace) + "?gracePeriodSeconds=0")
+        for crd in self.kube.items(CRDS):
+            if name_of(crd) != str(install.CONTROL_PLANES):
+                self.remove_crd(name_of(crd))
+
+    def remove_crd(self, name):
+        self.fleet.delete(name, CRDS)
+        until(lambda: not self.kube.get(CRDS, name))
+
+
+def _contents(objects):
+    return {id_of(obj): obj | {"metadata": obj["metadata"] | {"resourceVersion": None}} for obj in objects}

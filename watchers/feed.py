@@ -1,0 +1,70 @@
+"""One term of feeding Redis. A snapshot, its index entries and the keys it causes commit together."""
+
+import threading
+from collections.abc import Iterable, Mapping
+from secrets import token_hex
+
+from queueworker.kube.objects import Obj, Resource
+from queueworker.queue.keyed import Priority
+from queueworker.role.context import Context
+from queueworker.store import snapshots
+from queueworker.store.feeder import Term
+from queueworker.store.snapshots import Command
+
+
+class Feed:
+    def __init__(self, context: Context, term: Term) -> None:
+        self.term = term
+        self.over = threading.Event()
+        self._context = context
+        self._catalog = context.catalog
+        self._snapshots = context.snapshots
+        # Keys for one resource come from the index of another, so changes must not interleave.
+        self._lock = threading.Lock()
+
+    def begin_list(self, resource: Resource) -> bool:
+        """Whether the stored snapshots can be built on. If not, they are dropped and syncs wait."""
+        epoch = self._snapshots.epochs().get(str(resource))
+        if epoch and epoch["layout"] == self._catalog.layout:
+            return True
+        self._commit(snapshots.wipe(resource), ())
+        return False
+
+    def end_list(self, resource: Resource, *, installed: bool) -> None:
+        """Start an epoch if there is none, with the keys that were held back meanwhile."""
+        with self._lock:
+            epoch = self._snapshots.epochs().get(str(resource))
+            if epoch and epoch["installed"] == installed:
+                return
+            started = {"run": self.term.run, "id": token_hex(4), "layout": self._catalog.layout}
+            command = snapshots.start_epoch(resource, started | {"installed": installed})
+            self._commit([command], self._keys_of(self._catalog.read_with(resource)), "resync")
+
+    def store(self, resource: Resource, changes: Mapping[str, Obj | None], *, with_keys: bool = True) -> None:
+        commands: list[Command] = []
+        keys: set[str] = set()
+        with self._lock:
+            stored = self._snapshots.watched(resource, list(changes))
+            for (id, new), old in zip(changes.items(), stored, strict=True):
+                before, after = self._catalog.terms(resource, old), self._catalog.terms(resource, new)
+                commands += snapshots.put(resource, id, new, before - after, after - before)
+                if with_keys:
+                    keys |= self._catalog.keys(resource, old, new, self._snapshots)
+            self._commit(commands, keys)
+
+    def resync(self) -> int:
+        keys = self._keys_of(self._catalog.sources)
+        self._commit([], keys, "resync")
+        return len(keys)
+
+    def _keys_of(self, resources: Iterable[Resource]) -> set[str]:
+        return {
+            key
+            for resource in resources
+            for obj in self._snapshots.scan(resource)
+            for key in self._catalog.keys(resource, None, obj, self._snapshots)
+        }
+
+    def _commit(self, commands: list[Command], keys: Iterable[str], priority: Priority = "event") -> None:
+        if not self._context.sync_queue.feed(self.term, commands, keys, priority):
+            self.over.set()

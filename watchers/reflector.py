@@ -1,0 +1,118 @@
+"""Keeps the snapshots of one resource current: a paged list, then a watch from where that ended."""
+
+import time
+from collections.abc import Iterable
+
+from queueworker import logs
+from queueworker.kube.failures import ApiError, NoAnswer, NotFound, Unreachable
+from queueworker.kube.objects import Obj, digest, id_of, version_of
+from queueworker.role.context import Context
+from queueworker.role.lifecycle import Setbacks
+from queueworker.syncs.base import Source
+from watchers.feed import Feed
+
+_LOOK_FOR_CRD_EVERY = 3
+_SHORTEST_WATCH = 1  # a server that ends every watch at once is not asked faster than this
+
+
+class Reflector:
+    def __init__(self, context: Context, feed: Feed, source: Source) -> None:
+        self.source = source
+        self.setbacks = Setbacks(f"watch-{source.resource.plural}", feed.over, longest=10)
+        self.heard_at = time.monotonic()
+        self._context = context
+        self._feed = feed
+        self._resource = source.resource
+        self._digests: dict[str, str] = {}  # so that a kubelet heartbeat costs no trip to Redis
+        self._version: str | None = None
+        self._installed: bool | None = None
+
+    def run(self) -> None:
+        while not self._feed.over.is_set():
+            with self.setbacks.survived():
+                self._list_and_watch()
+
+    def _list_and_watch(self) -> None:
+        try:
+            if self._version is None:
+                self._list()
+            if self._version is None:
+                self._feed.over.wait(_LOOK_FOR_CRD_EVERY)
+            else:
+                self._watch(self._version)
+        except (Unreachable, NoAnswer):
+            raise  # nothing was missed: the watch resumes where it was
+        except Exception as error:
+            if isinstance(error, ApiError) and error.status == 429:
+                raise
+            watching, self._version = self._version, None
+            if not (watching and isinstance(error, ApiError) and error.status in (404, 410)):
+                raise
+            logs.info("relist", resource=str(self._resource), cause=str(error))
+            self._feed.over.wait(0.1)
+
+    def _list(self) -> None:
+        warm = self._feed.begin_list(self._resource)
+        self._digests = {id_of(obj): _digest(obj) for obj in self._context.snapshots.scan(self._resource)}
+        unseen = set(self._digests)
+        version = None
+        query = self.source.query | {"limit": str(self._context.settings.watcher.page_size)}
+        try:
+            for page in self._context.kube.pages(self._resource, self.source.namespace, **query):
+                unseen -= set(map(id_of, page["items"]))
+                self._absorb(((id_of(obj), obj) for obj in page["items"]), with_keys=warm)
+                version = version_of(page)
+        except NotFound:
+            version = None  # its CRD is not installed, so it has no objects
+        self._absorb(((id, None) for id in unseen), with_keys=warm)
+        self._feed.end_list(self._resource, installed=version is not None)
+        if version or self._installed is not False:
+            action = "listed" if version else "not-installed"
+            logs.info(action, resource=str(self._resource), objects=len(self._digests))
+        self._version, self._installed = version, version is not None
+
+    def _watch(self, version: str) -> None:
+        started = time.monotonic()
+        seconds = self._context.settings.watcher.timeout
+        source = self.source
+        for events in self._context.kube.watch(
+            self._resource, version, seconds, source.namespace, **source.query
+        ):
+            changes = [
+                (id_of(event["object"]), None if event["type"] == "DELETED" else event["object"])
+                for event in events
+                if event["type"] != "BOOKMARK"
+            ]
+            stored = self._absorb(changes)
+            self._count("stored", stored)
+            self._count("filtered", len(changes) - stored)
+            self._version = version_of(events[-1]["object"])
+            if self._feed.over.is_set():
+                return
+        self.heard_at = time.monotonic()
+        self._feed.over.wait(_SHORTEST_WATCH - (time.monotonic() - started))
+
+    def _absorb(self, objects: Iterable[tuple[str, Obj | None]], *, with_keys: bool = True) -> int:
+        """Store those that differ in a field we keep, and count them."""
+        changes: dict[str, Obj | None] = {}
+        for id, obj in objects:
+            if obj is None:
+                changes[id] = None
+                self._digests.pop(id, None)
+            elif (current := _digest(trimmed := self.source.trim(obj))) != self._digests.get(id):
+                changes[id] = trimmed
+                self._digests[id] = current
+        if changes:
+            self._feed.store(self._resource, changes, with_keys=with_keys)
+        self.heard_at = time.monotonic()
+        if self._version:
+            self.setbacks.clear()
+        return len(changes)
+
+    def _count(self, result: str, events: int) -> None:
+        if events:
+            self._context.metrics.events.labels(str(self._resource), result).inc(events)
+
+
+def _digest(snapshot: Obj) -> str:
+    return digest(snapshot | {"metadata": snapshot["metadata"] | {"resourceVersion": None}})

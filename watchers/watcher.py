@@ -1,0 +1,62 @@
+"""The watcher process: stands by until it may feed Redis, then runs one reflector per resource."""
+
+import threading
+import time
+from contextlib import suppress
+
+from redis import RedisError
+
+from queueworker import logs
+from queueworker.kube.objects import Obj
+from queueworker.role.context import Context
+from queueworker.role.lifecycle import Role
+from queueworker.store import feeder
+from queueworker.store.roster import Roster
+from watchers.feed import Feed
+from watchers.reflector import Reflector
+
+_TICK = 0.5
+
+
+class Watcher(Role):
+    name = "watcher"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.reflectors: list[Reflector] = []
+        self._leader = context.metrics.leader.labels(self.name)
+
+    def step(self) -> None:
+        term = feeder.acquire(self.context.redis)
+        if term is None:
+            self.stop.wait(_TICK)
+            return
+        feed = Feed(self.context, term)
+        try:
+            self._lead(feed)
+        finally:
+            feed.over.set()
+            self.reflectors = []
+            self._leader.set(0)
+            logs.info("standing-by", role=self.name)
+            with suppress(RedisError):
+                term.release()
+
+    def state(self) -> Obj:
+        problems = [f"{r.source.resource}: {r.setbacks.error}" for r in self.reflectors if r.setbacks.error]
+        return {"leading": bool(self.reflectors), "problem": "; ".join(problems) or self.setbacks.error}
+
+    def _lead(self, feed: Feed) -> None:
+        logs.info("leading", role=self.name)
+        self.setbacks.clear()
+        self._leader.set(1)
+        self.reflectors = [Reflector(self.context, feed, s) for s in self.context.catalog.sources.values()]
+        for reflector in self.reflectors:
+            threading.Thread(target=reflector.run, daemon=True).start()
+        resynced = time.monotonic()
+        while self.running() and not feed.over.is_set() and feed.term.renew():
+            if time.monotonic() - resynced >= self.context.settings.watcher.resync:
+                logs.info("resync", keys=feed.resync())
+                Roster(self.context.redis).prune()
+                resynced = time.monotonic()
+            self.stop.wait(_TICK)

@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint pins
+.PHONY: demo test recovery lint pins
 
 demo: .venv/installed
 	$(BIN)/queueworker demo $(ARGS)
 
 test: lint
 	$(BIN)/pytest -n 3 $(ARGS)
+
+recovery: .venv/installed
+	$(BIN)/python -m tests.benchmarks.recovery
 
 lint: .venv/installed
 	$(BIN)/ruff check .

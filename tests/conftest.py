@@ -1,12 +1,11 @@
 import os
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from queueworker.sandbox.servers import Cluster, RedisServer
 from queueworker.store.connection import connect
-from tests.support.rig import Rig
+from tests.support.rig import AUDIT_POLICY, Rig
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
@@ -15,12 +14,12 @@ settings.load_profile("seeded")
 os.environ["KUBECONFIG"] = "/nonexistent/kubeconfig"
 for variable in ("REDIS_URL", "QUEUEWORKER_SETTINGS", "KUBERNETES_SERVICE_HOST"):
     os.environ.pop(variable, None)
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the tests start hundreds of processes
 
 
 @pytest.fixture(scope="session")
 def cluster(tmp_path_factory):
-    policy = Path(__file__).parent / "support" / "audit-policy.yaml"
-    with Cluster(tmp_path_factory.mktemp("cluster"), policy) as cluster:
+    with Cluster(tmp_path_factory.mktemp("cluster"), AUDIT_POLICY) as cluster:
         yield cluster
 
 
@@ -42,3 +41,4 @@ def redis(redis_server):
 def rig(cluster, redis_server, redis, tmp_path):
     with Rig(cluster, redis_server.url, tmp_path) as rig:
         yield rig
+        rig.clean_cluster()

@@ -20,7 +20,7 @@ PASSWORD = "QUEUEWORKER_DASHBOARD_PASSWORD"
 
 
 def create_app(context: Context, password: str | None) -> Flask:
-    app = Flask(__name__)
+    app = Flask(__name__, static_url_path="/assets")  # /static is rq-dashboard's
     guard(app, password)
     address = urlsplit(context.redis_url or "")
     rq_pages.mount(app, context.redis, shown_as=address.netloc.rpartition("@")[2] + address.path)

@@ -76,6 +76,6 @@ def test_another_address_needs_a_password(rig, redis_server, open_dashboard):
         dashboard.request("/0/view/queues", Authorization=f"Basic {b64encode(b'x:no').decode()}").status
         == 401
     )
-    page = dashboard.request("/0/view/queues", Authorization=f"Basic {b64encode(b'x:sesame').decode()}")
+    page = dashboard.request("/", Authorization=f"Basic {b64encode(b'x:sesame').decode()}")
     assert page.status == 200
     assert redis_server.password not in page.data.decode()

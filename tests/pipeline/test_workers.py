@@ -81,7 +81,7 @@ def test_finished_jobs_expire_and_nothing_else_is_left(rig, rq):
         rig.context.sync_queue.add([f"off/{number}"])
         until(lambda number=number: rq.finished_job_registry.count > number)
     until(lambda: not rig.redis.exists("qw:sync:leases"))
-    lasting = {key.decode() for key in rig.redis.keys() if rig.redis.ttl(key) == -1}
+    lasting = {key.decode() for key in rig.redis.scan_iter() if rig.redis.ttl(key) == -1}
     registries = {"rq:queues", "rq:workers", "rq:workers:sync", "rq:finished:sync"}
     assert lasting == registries | {"qw:owner", "qw:roster", "qw:sync:counts", "qw:sync:consumers"}
 

@@ -30,7 +30,7 @@ class Bench:
     def finish(self, job, outcomes):
         accepted = self.queue.finish(job.id, [Result(key, outcome) for key, outcome in outcomes.items()])
         self.queue.release(job.id)
-        job.delete()
+        self.redis.delete(job.key)
         return accepted
 
     def run(self, outcome=None):

@@ -3,9 +3,10 @@
 import json
 import os
 import subprocess
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 import yaml
@@ -21,9 +22,11 @@ from queueworker.role.context import Context
 from queueworker.sandbox.fleet import Fleet
 from queueworker.sandbox.processes import QUEUEWORKER, running
 from queueworker.sandbox.processes import wait_until as _wait_until
+from queueworker.sandbox.servers import Cluster, RedisServer
 from tests.support.proxy import Proxy
 
 ROLES = ("watch", "work", "write")
+AUDIT_POLICY = Path(__file__).with_name("audit-policy.yaml")
 BUDGETS = Resource("policy/v1", "poddisruptionbudgets")
 
 
@@ -45,7 +48,6 @@ class Rig(ExitStack):
         self.directory = directory
         self.kube = self.enter_context(closing(Kube(str(cluster.kubeconfig))))
         self.fleet = Fleet(self.kube)
-        self.callback(self._clean_cluster)
         self.settings = directory / "settings.yaml"
         self.env = {
             "KUBECONFIG": str(cluster.kubeconfig),
@@ -54,7 +56,7 @@ class Rig(ExitStack):
             "QUEUEWORKER_LOG_FORMAT": "json",
         }
         self.processes = []
-        self._audit_offset = cluster.audit_log.stat().st_size
+        self._audit_offset = cluster.audit_log.stat().st_size if cluster.audit_log.exists() else 0
         self.configure()
         for resource, obj in install.manifests("queueworker"):
             install.ensure(self.kube, resource, obj)
@@ -169,7 +171,10 @@ class Rig(ExitStack):
         ]
         return [line for line in lines if line["action"] == action]
 
-    def _clean_cluster(self):
+    def clean_cluster(self):
+        for process in self.processes:
+            process.kill()
+            process.wait()
         for process in self.processes:  # pytest shows this if the test failed
             print(f"--- {process.log.name}", *process.log.read_text().splitlines()[-25:], sep="\n")
         for node in self.kube.items(NODES):
@@ -191,3 +196,16 @@ class Rig(ExitStack):
 
 def _contents(objects):
     return {id_of(obj): obj | {"metadata": obj["metadata"] | {"resourceVersion": None}} for obj in objects}
+
+
+@contextmanager
+def own_rig(audit_policy=AUDIT_POLICY):
+    """A rig on servers of its own, which it may therefore kill."""
+    with ExitStack() as stack:
+        directory = Path(stack.enter_context(TemporaryDirectory(prefix="queueworker-")))
+        cluster = stack.enter_context(Cluster(directory, audit_policy))
+        server = RedisServer(directory)
+        process = stack.enter_context(server.running())
+        rig = stack.enter_context(Rig(cluster, server.url, directory))
+        rig.redis_server, rig.redis_process = server, process
+        yield rig

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, ValidationError, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, ValidationInfo, field_validator
 
 from queueworker.errors import UsageError
 from queueworker.formats import yamlfile
@@ -67,6 +67,25 @@ class Machines(Section):
         return apis
 
 
+def _beside_the_settings(path: Path, info: ValidationInfo) -> Path:
+    return Path(info.context or ".") / path
+
+
+def _percentage(value: object) -> float:
+    found = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?%", str(value))
+    if not found or float(found[1]) > 100:
+        raise ValueError("expected a share from 0% to 100%, like 10%")
+    return float(found[1])
+
+
+File = Annotated[Path, AfterValidator(_beside_the_settings)]
+
+
+class Maintenance(Section):
+    file: File | None = None
+    max_not_ready: Annotated[float, BeforeValidator(_percentage)] | None = None
+
+
 class Watcher(Section):
     resync: Period = 600
     timeout: Annotated[Period, Field(ge=1)] = 30
@@ -91,6 +110,7 @@ class Settings(Section):
     namespace: Namespace = "queueworker"
     masters: Masters = Masters()
     machines: Machines = Machines()
+    maintenance: Maintenance = Maintenance()
     watcher: Watcher = Watcher()
     worker: Worker = Worker()
     writer: Writer = Writer()

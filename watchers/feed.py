@@ -6,10 +6,12 @@ from secrets import token_hex
 
 from queueworker.kube.objects import Obj, Resource
 from queueworker.queue.keyed import Priority
+from queueworker.queue.waiters import wake_affected
 from queueworker.role.context import Context
 from queueworker.store import snapshots
 from queueworker.store.feeder import Term
 from queueworker.store.snapshots import Command
+from queueworker.syncs.pauses import Pauses
 
 
 class Feed:
@@ -43,14 +45,20 @@ class Feed:
     def store(self, resource: Resource, changes: Mapping[str, Obj | None], *, with_keys: bool = True) -> None:
         commands: list[Command] = []
         keys: set[str] = set()
+        terms = []
         with self._lock:
             stored = self._snapshots.watched(resource, list(changes))
             for (id, new), old in zip(changes.items(), stored, strict=True):
                 before, after = self._catalog.terms(resource, old), self._catalog.terms(resource, new)
                 commands += snapshots.put(resource, id, new, before - after, after - before)
-                if with_keys:
+                terms.append((before, after))
+                if resource == self._catalog.pause_source.resource and _lifts_a_pause(old, new):
+                    keys |= self._keys_of(self._catalog.sources)
+                elif with_keys:
                     keys |= self._catalog.keys(resource, old, new, self._snapshots)
             self._commit(commands, keys)
+        if with_keys:
+            wake_affected(self._context.sync_queue.script, terms)
 
     def resync(self) -> int:
         keys = self._keys_of(self._catalog.sources)
@@ -68,3 +76,7 @@ class Feed:
     def _commit(self, commands: list[Command], keys: Iterable[str], priority: Priority = "event") -> None:
         if not self._context.sync_queue.feed(self.term, commands, keys, priority):
             self.over.set()
+
+
+def _lifts_a_pause(old: Obj | None, new: Obj | None) -> bool:
+    return bool(Pauses(old).all.keys() - Pauses(new).all.keys())

@@ -95,7 +95,11 @@ class Reflector:
     def _absorb(self, objects: Iterable[tuple[str, Obj | None]], *, with_keys: bool = True) -> int:
         """Store those that differ in a field we keep, and count them."""
         changes: dict[str, Obj | None] = {}
+        stored = 0
         for id, obj in objects:
+            if id in changes:  # apart, or a change and its undoing would cancel out, and cause no key
+                self._feed.store(self._resource, changes, with_keys=with_keys)
+                stored, changes = stored + len(changes), {}
             if obj is None:
                 changes[id] = None
                 self._digests.pop(id, None)
@@ -107,7 +111,7 @@ class Reflector:
         self.heard_at = time.monotonic()
         if self._version:
             self.setbacks.clear()
-        return len(changes)
+        return stored + len(changes)
 
     def _count(self, result: str, events: int) -> None:
         if events:

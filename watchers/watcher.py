@@ -33,7 +33,7 @@ class Watcher(Role):
             return
         feed = Feed(self.context, term)
         try:
-            self._lead(feed)
+            nodes = self._lead(feed)
         finally:
             feed.over.set()
             self.reflectors = []
@@ -41,12 +41,18 @@ class Watcher(Role):
             logs.info("standing-by", role=self.name)
             with suppress(RedisError):
                 term.release()
+        self.stop.wait(2 * _TICK if self._cut_off(nodes) else 0)  # a standby gets the first try
 
     def state(self) -> Obj:
         problems = [f"{r.source.resource}: {r.setbacks.error}" for r in self.reflectors if r.setbacks.error]
         return {"leading": bool(self.reflectors), "problem": "; ".join(problems) or self.setbacks.error}
 
-    def _lead(self, feed: Feed) -> None:
+    def _cut_off(self, nodes: Reflector) -> bool:
+        """A watcher that reaches only Redis must not keep a healthy one standing by."""
+        silent_for = time.monotonic() - nodes.heard_at
+        return bool(nodes.setbacks.error) and silent_for > self.context.settings.watcher.timeout + 10
+
+    def _lead(self, feed: Feed) -> Reflector:
         logs.info("leading", role=self.name)
         self.setbacks.clear()
         self._leader.set(1)
@@ -54,9 +60,11 @@ class Watcher(Role):
         for reflector in self.reflectors:
             threading.Thread(target=reflector.run, daemon=True).start()
         resynced = time.monotonic()
-        while self.running() and not feed.over.is_set() and feed.term.renew():
+        nodes = self.reflectors[0]
+        while self.running() and not (feed.over.is_set() or self._cut_off(nodes)) and feed.term.renew():
             if time.monotonic() - resynced >= self.context.settings.watcher.resync:
                 logs.info("resync", keys=feed.resync())
                 Roster(self.context.redis).prune()
                 resynced = time.monotonic()
             self.stop.wait(_TICK)
+        return nodes

@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from queueworker.cli import inspection, node, roles, setup
+from queueworker.cli import inspection, node, roles, setup, validate
 from queueworker.errors import QueueworkerError
 
 
@@ -19,7 +19,7 @@ def cli() -> None:
     """
 
 
-for module in (setup, roles, inspection, node):
+for module in (setup, roles, inspection, node, validate):
     for command in module.COMMANDS:
         cli.add_command(command)
 

@@ -21,6 +21,12 @@ MAX_DEPTH = 40
 Location = tuple[str | int, ...]
 
 _MERGE = "<<"
+_HINTS = {
+    "'\\t'": "indent with spaces, not tabs",
+    "anchor": "put a value that starts with ! or & in quotes",
+    "scanning a tag": "put a value that starts with ! in quotes",
+    "mapping values": "check the indentation, and put a value that holds a colon in quotes",
+}
 _CONSTANTS = {"": None, "~": None} | {
     spell(word): value
     for word, value in (("null", None), ("true", True), ("false", False))
@@ -30,6 +36,12 @@ _CONSTANTS = {"": None, "~": None} | {
 
 class YamlError(UsageError):
     pass
+
+
+def line_in(message: str) -> int:
+    """The line that one of our `FILE:LINE: …` messages names."""
+    found = re.search(r":(\d+): ", message)
+    return int(found[1]) if found else 1
 
 
 class Int(int):
@@ -80,7 +92,9 @@ def parse(content: bytes, name: str) -> Document:
         roots = [root for root in yaml.compose_all(text, yaml.BaseLoader) if root.value != ""]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+        hint = next(
+            (f"; {hint}" for sign, hint in _HINTS.items() if sign in f"{error.context} {error.problem}"), ""
+        )
         raise YamlError(f"{name}:{line}: not valid YAML: {error.problem}{hint}") from error
     except yaml.YAMLError as error:
         raise YamlError(f"{name}: not valid YAML: {str(error).splitlines()[0]}") from error
@@ -118,6 +132,8 @@ class _Builder:
         self._values += 1
         if self._values > MAX_VALUES or depth > MAX_DEPTH:
             raise self._error(node, f"more than {MAX_VALUES} values or {MAX_DEPTH} levels; check the aliases")
+        if node.tag.startswith("!"):
+            raise self._error(node, "YAML reads a leading ! as a tag; put the value in quotes")
         self._document.lines.setdefault(at, node.start_mark.line + 1)
         if isinstance(node, yaml.SequenceNode):
             return [self.build(item, (*at, index), depth + 1) for index, item in enumerate(node.value)]

@@ -95,6 +95,10 @@ class Kube:
     def replace(self, resource: Resource, obj: Obj) -> Obj:
         return self.request("PUT", resource.path(id_of(obj)), obj)
 
+    def save(self, resource: Resource, obj: Obj) -> Obj:
+        """Replace the version that `obj` names, or create it if it names none. A rival causes Conflict."""
+        return (self.replace if "resourceVersion" in obj["metadata"] else self.create)(resource, obj)
+
     def patch(self, resource: Resource, obj: Obj, body: Obj, subresource: str = "", kind: str = MERGE) -> Obj:
         """Change an object, provided that it still has the version we saw."""
         guarded = merged(body, {"metadata": {"resourceVersion": version_of(obj)}})

@@ -2,13 +2,16 @@
 
 import threading
 import time
+from typing import Any
+
+import orjson
 
 from queueworker.errors import QueueworkerError
 from queueworker.formats.times import timestamp, utcnow
 from queueworker.kube.client import Kube
 from queueworker.kube.failures import Conflict, NotFound
-from queueworker.kube.objects import LEASES, Obj, dig, version_of
-from queueworker.kube.patches import merged
+from queueworker.kube.objects import LEASES, Obj, annotations_of, dig, version_of
+from queueworker.kube.patches import annotating, merged
 
 DURATION = 15  # a standby takes over once the Lease has not changed for this long
 SAFE_FOR = 10  # the leader stops acting this long after its last renewal
@@ -30,6 +33,7 @@ class Election:
         self._lease: Obj | None = None
         self._unchanged_since = 0.0
         self._renewed = float("-inf")
+        self._term = 0
 
     @property
     def leading(self) -> bool:
@@ -59,6 +63,30 @@ class Election:
             if self._lease and dig(self._lease, "spec", "holderIdentity") == self._identity:
                 self._kube.replace(LEASES, merged(self._lease, {"spec": {"holderIdentity": None}}))
 
+    def read_note(self, key: str) -> tuple[int, Any]:
+        """The number of this term, and the JSON that the last leader left under a key."""
+        with self._lock:
+            self._check(self._term)
+            return self._term, orjson.loads(annotations_of(self._lease).get(key, "null"))
+
+    def write_note(self, term: int, key: str, value: object) -> None:
+        """Succeeds only if nobody else has led since that term began."""
+        with self._lock:
+            self._check(term)
+            try:
+                self._write(annotating({key: orjson.dumps(value).decode()}))
+            except (Conflict, NotFound) as error:
+                self._renewed = float("-inf")
+                raise NotLeading from error
+
+    def _check(self, term: int) -> None:
+        if not (
+            self.leading
+            and term == self._term
+            and dig(self._lease, "spec", "holderIdentity") == self._identity
+        ):
+            raise NotLeading
+
     def _observe(self) -> None:
         lease = self._kube.get(LEASES, self._id)
         if not (lease and self._lease and version_of(lease) == version_of(self._lease)):
@@ -66,6 +94,7 @@ class Election:
         self._lease = lease
 
     def _acquire(self) -> None:
+        self._term += 1
         spec = {
             "holderIdentity": self._identity,
             "leaseDurationSeconds": DURATION,
@@ -81,5 +110,5 @@ class Election:
         started = time.monotonic()
         renewal = {"spec": {"renewTime": timestamp(utcnow(), "microseconds")}}
         lease = merged(merged(self._lease, change), renewal)
-        self._lease = self._kube.replace(LEASES, lease) if self._lease else self._kube.create(LEASES, lease)
+        self._lease = self._kube.save(LEASES, lease)
         self._renewed = started

@@ -17,6 +17,7 @@ class Event:
     source: str = "queueworker"
     action: str = ""
     related: Obj | None = None
+    topic: str = ""  # a label for our own metrics; it is not sent
 
     def manifest(self, now: datetime) -> Obj:
         return {

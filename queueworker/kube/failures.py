@@ -39,7 +39,7 @@ class ApiError(KubeError):
         self.details: Obj = body.get("details") or {}
         self.retry_after = retry_after or float(self.details.get("retryAfterSeconds") or 0)
         self.transient = status in (401, 409, 429) or status >= 500
-        self.may_have_landed = status >= 500
+        self.may_have_landed = status >= 500 and "failed calling webhook" not in message
 
 
 class NotFound(ApiError):

@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 import orjson
 
+from queueworker import logs
+from queueworker.errors import QueueworkerError
 from queueworker.kube.objects import Obj
 from queueworker.queue.outcomes import Outcome
 from queueworker.queue.script import Script, millis
@@ -71,6 +73,18 @@ class Mailboxes:
             pipeline.lrange(f"qw:mailbox:{node}", 0, -1)
         return dict(zip(nodes, pipeline.execute(), strict=True))
 
+    def decode(self, node: str, stored: bytes) -> Write | None:
+        """What is no write at all is removed. One in a later format stays, for the writer that can read it."""
+        try:
+            fields = orjson.loads(stored)
+            if fields["v"] <= Write.v:
+                return Write(**fields, stored=stored.decode())
+        except (ValueError, TypeError, KeyError):
+            logs.warning("write-unreadable", node=node, content=repr(stored[:200]))
+            self._script.redis.lrem(f"qw:mailbox:{node}", 1, stored)
+            return None
+        raise QueueworkerError(f"a write in format {fields['v']} is waiting; upgrade the writer")
+
     def begin(self, write: Write, version: str) -> list[str] | None:
         """The Node versions at which earlier requests may yet land, or None if the command is called off."""
         begun = self._call("begin", write, version=version)
@@ -89,10 +103,3 @@ class Mailboxes:
 
     def _call(self, op: str, write: Write, /, **arguments: Any) -> Any:
         return self._script(op, **write.as_proposal(), **arguments)
-
-
-def decode(stored: bytes) -> Write:
-    fields = orjson.loads(stored)
-    if fields["v"] != 1:
-        raise ValueError(f"a write in format {fields['v']} needs a later writer")
-    return Write(**fields, stored=stored.decode())

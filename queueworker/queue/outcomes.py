@@ -53,9 +53,10 @@ class Result:
     outcome: Outcome
     commands: tuple[Command, ...] = ()  # run in the same step
     proposal: dict[str, str] | None = None  # a Node write: the key stays running until that is settled
+    places: tuple[dict[str, Any], ...] | None = None  # the lines it stands in from now on; None: as before
 
     def for_lua(self) -> dict[str, Any]:
-        own = {"key": self.key, "commands": self.commands, "proposal": self.proposal}
+        own = {"key": self.key, "commands": self.commands, "proposal": self.proposal, "places": self.places}
         return self.outcome.for_lua() | without_nulls(own)
 
 

@@ -16,7 +16,7 @@ from queueworker.store.connection import RUN_ID
 
 @cache
 def _source() -> str:
-    parts = ("prelude", "rq", "keys", "writes", "jobs")
+    parts = ("prelude", "rq", "keys", "waiters", "writes", "jobs")
     texts = [files(__package__).joinpath("lua", f"{part}.lua").read_text() for part in parts]
     return "\n".join([f"local function run_id() return {RUN_ID} end", *texts])
 

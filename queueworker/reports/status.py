@@ -46,4 +46,10 @@ def _problems(members: list[Obj], epochs: dict[str, Obj]) -> Iterator[str]:
             yield f"no {role} is leading yet"
     if str(NODES) not in epochs:
         yield "the Nodes have not been listed yet, so syncs are waiting"
+    if len({member["layout"] for member in members}) > 1:
+        yield "the roles run with different settings; give each the same file, and restart it"
+    for rejected in filter(None, (member.get("rejected") for member in members)):
+        yield f"the maintenance file was rejected, and the last good one stays in force: {rejected}"
+    if len({member.get("rules") for member in members if member["role"] != "watcher"}) > 1:
+        yield "workers and writers hold different maintenance files; writes wait until they agree"
     yield from (f"{member['role']}: {member['problem']}" for member in members if member["problem"])

@@ -8,15 +8,19 @@ from typing import TYPE_CHECKING
 from redis import Redis
 
 from queueworker.errors import QueueworkerError
-from queueworker.kube.objects import NAMESPACES, uid_of
+from queueworker.formats.times import utcnow
+from queueworker.kube.objects import CONFIG_MAPS, NAMESPACES, uid_of
 from queueworker.metrics import Metrics
 from queueworker.queue.keyed import NODE_WRITES, SYNC, KeyedQueue
 from queueworker.queue.mailboxes import Mailboxes
 from queueworker.queue.script import Script
+from queueworker.role.pause_switch import PauseSwitch
 from queueworker.settings import load_settings
 from queueworker.store import connection
 from queueworker.store.snapshots import Snapshots
 from queueworker.syncs.catalog import Catalog
+from queueworker.syncs.pauses import CONFIG_MAP, Pauses
+from queueworker.syncs.view import View
 
 if TYPE_CHECKING:
     from queueworker.kube.client import Kube
@@ -72,6 +76,15 @@ class Context:
     @cached_property
     def mailboxes(self) -> Mailboxes:
         return Mailboxes(self._script)
+
+    @cached_property
+    def pause_switch(self) -> PauseSwitch:
+        return PauseSwitch(self.kube, self.settings.namespace)
+
+    def view(self) -> View:
+        """The cluster as the watcher last saw it."""
+        [pauses] = self.snapshots.watched(CONFIG_MAPS, [f"{self.settings.namespace}/{CONFIG_MAP}"])
+        return View(self.snapshots, self.kube, utcnow(), Pauses(pauses))
 
     def verify(self) -> None:
         """Make sure that Redis and the cluster answer, and belong together."""

@@ -141,5 +141,9 @@ class Role:
             self._fatal = error
             self._request_stop()
             return
-        state = {"role": self.name, "problem": self.setbacks.error} | self.state()
+        state = {
+            "role": self.name,
+            "problem": self.setbacks.error,
+            "layout": self.context.catalog.layout,
+        } | self.state()
         Roster(self.context.redis).report(self.identity, state)

@@ -12,6 +12,7 @@ from queueworker.kube.failures import Conflict, KubeError
 from queueworker.kube.objects import EVENTS
 from queueworker.role.context import Context
 from queueworker.store import journal
+from queueworker.store.entry import Entry
 from queueworker.store.snapshots import Command
 
 
@@ -19,7 +20,7 @@ class Recorder:
     def __init__(self, context: Context) -> None:
         self._context = context
 
-    def note(self, entry: journal.Entry) -> Command:
+    def note(self, entry: Entry) -> Command:
         """Log an entry, and return the command that journals it."""
         failed = entry.result.startswith("failed")
         fields = asdict(entry)
@@ -27,7 +28,7 @@ class Recorder:
         self._context.metrics.writes.labels(entry.action, entry.result.partition(":")[0]).inc()
         return journal.append(entry, self._context.settings.journal.entries)
 
-    def record(self, entry: journal.Entry) -> None:
+    def record(self, entry: Entry) -> None:
         self._context.redis.execute_command(*self.note(entry))
 
     def emit(self, event: Event) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from queueworker.formats.times import timestamp, utcnow
 from queueworker.kube import install
 from queueworker.kube.client import MERGE, STRATEGIC, Kube
-from queueworker.kube.objects import CRDS, NODES, Obj, Resource, condition_of, dig, name_of
+from queueworker.kube.objects import CRDS, NODES, PODS, Obj, Resource, condition_of, dig, name_of
 from queueworker.sandbox.processes import wait_until
 
 MACHINES = Resource("cluster.k8s.io/v1alpha1", "machines")
@@ -63,6 +63,14 @@ class Fleet:
 
     def delete(self, name: str, resource: Resource = NODES) -> None:
         self.kube.request("DELETE", resource.path(name))
+
+    def add_pod(self, name: str, node: str, metadata: Obj | None = None, **spec: object) -> Obj:
+        """A running pod. Unless given a grace period it goes at once, since no kubelet would finish it."""
+        defaults = {"containers": [{"name": "main", "image": "none"}], "terminationGracePeriodSeconds": 0}
+        named = {"namespace": "default", "name": name} | (metadata or {})
+        self.kube.create(PODS, {"metadata": named, "spec": defaults | {"nodeName": node} | spec})
+        running = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+        return self.edit(f"default/{name}", {"status": running}, PODS, "status")
 
     def add_crd(self, crd: Obj) -> None:
         install.ensure(self.kube, CRDS, crd)

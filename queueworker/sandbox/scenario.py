@@ -3,18 +3,30 @@
 import os
 import subprocess
 from collections.abc import Callable
+from importlib.resources import files
+from itertools import chain
 from pathlib import Path
 
 from rich.console import Console
 
 from queueworker.errors import QueueworkerError
 from queueworker.kube.install import CONTROL_PLANES
-from queueworker.kube.objects import Obj, annotations_of, condition_of, dig
+from queueworker.kube.objects import (
+    NODES,
+    PODS,
+    Obj,
+    annotations_of,
+    condition_of,
+    dig,
+    labels_of,
+    version_of,
+)
 from queueworker.queue.state import QueueState, read_state
 from queueworker.role.context import Context
 from queueworker.sandbox.fleet import MACHINES, MASTER, Fleet, small_crd
 from queueworker.sandbox.processes import QUEUEWORKER, wait_until
 from queueworker.syncs import masters, update_state
+from queueworker.syncs.maintenance.state import IN_MAINTENANCE, OPERATIONAL, STATE_LABEL
 
 MASTERS = ("master-1", "master-2", "master-3")
 WORKERS = tuple(f"node-{number}" for number in range(1, 7))
@@ -23,7 +35,8 @@ MACHINE_ANNOTATION = "cluster.k8s.io/machine"
 
 def write_settings(directory: Path) -> Path:
     path = directory / "settings.yaml"
-    path.write_text("namespace: queueworker\n")
+    path.write_text("maintenance:\n  file: maintenance.yaml\n")
+    (directory / "maintenance.yaml").write_text(files(__package__).joinpath("maintenance.yaml").read_text())
     return path
 
 
@@ -42,7 +55,8 @@ class Scenario:
             self._fleet.add_node(name, MASTER if name in MASTERS else None)
 
     def play(self) -> None:
-        for step in (self._master_fails, self._machine_link, self._update_state, self._burst, self._requeue):
+        steps = (self._master_fails, self._machine_link, self._update_state, self._burst, self._requeue)
+        for step in (*steps, self._maintenance):
             self._console.print(f"\n{step.__doc__}", style="bold")
             step()
 
@@ -80,7 +94,7 @@ class Scenario:
         self._expect_degraded("False")
         wait_until(lambda: not (self._queue().waiting or self._queue().running), "the queue to empty")
         runs = self._queue().counts["runs"] - before["runs"]
-        self._saw(f"150 events became {runs} runs of the key `masters`", lambda: 0 < runs < 150)
+        self._saw(f"150 events became {runs} sync runs", lambda: 0 < runs < 150)
 
     def _requeue(self) -> None:
         """A job fails, is requeued, and succeeds"""
@@ -97,6 +111,29 @@ class Scenario:
         self._fleet.add_machine("machine-2")
         self._saw("machine-2 has nodeRef", lambda: dig(self._machine_status("machine-2"), "nodeRef", "name"))
         self._saw("the failed job is gone", lambda: key not in self._queue().failing)
+
+    def _maintenance(self) -> None:
+        """Six nodes roll through maintenance, two at a time, with real evictions"""
+        for name in WORKERS:
+            self._fleet.add_pod(f"web-on-{name}", name)
+        version = version_of(next(self._kube.pages(NODES)))
+        self._did("every worker is labelled example.com/reboot=needed")
+        for name in WORKERS:
+            self._fleet.label(name, {"example.com/reboot": "needed"})
+        inside: set[str] = set()
+        finished: set[str] = set()
+        for event in chain.from_iterable(self._kube.watch(NODES, version, seconds=90)):
+            name, labels = event["object"]["metadata"].get("name"), labels_of(event["object"])
+            if labels.get(STATE_LABEL) == IN_MAINTENANCE and name not in inside:
+                inside.add(name)
+                self._saw(f"{name} is in maintenance ({len(inside)} of 2)", lambda: len(inside) <= 2)
+            elif labels.get(STATE_LABEL) == OPERATIONAL and name in inside:
+                inside.remove(name)
+                finished.add(name)
+            if len(finished) == len(WORKERS):
+                break
+        self._saw("all six are operational again", lambda: len(finished) == len(WORKERS))
+        self._saw("their pods were evicted", lambda: not list(self._kube.items(PODS)))
 
     def _expect_degraded(self, status: str) -> None:
         def message() -> object:

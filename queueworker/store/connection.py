@@ -17,12 +17,23 @@ _OWNER = "qw:owner"
 RUN_ID = "string.match(redis.call('INFO', 'server'), 'run_id:(%x+)')"
 
 
+class _Redis(Redis):
+    def parse_response(self, connection: Any, command_name: Any, **options: Any) -> Any:
+        try:
+            return super().parse_response(connection, command_name, **options)
+        except exceptions.ReadOnlyError:
+            # After a failover the name leads to the new primary, but open sockets stay with the old one.
+            connection.disconnect()
+            self.connection_pool.disconnect(inuse_connections=False)
+            raise
+
+
 def connect(url: str | None) -> Redis:
     if not url:
         raise UsageError("no Redis is named; set REDIS_URL or pass --redis-url, like redis://HOST:6379/0")
     try:
         # After a lost reply, redis-py's own retry would run a command twice.
-        return Redis.from_url(url, retry=Retry(NoBackoff(), 0), protocol=2, socket_timeout=5)
+        return _Redis.from_url(url, retry=Retry(NoBackoff(), 0), protocol=2, socket_timeout=5)
     except (ValueError, TypeError) as error:
         form = "redis://[USER:PASSWORD@]HOST:PORT/DB (rediss:// for TLS), with the password URL-encoded"
         raise UsageError(f"the Redis URL is not valid; write it as {form}") from error

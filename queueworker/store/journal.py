@@ -1,7 +1,6 @@
 """A capped stream of everything that was changed, or tried."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,21 +9,11 @@ from redis import Redis
 
 from queueworker.formats.times import timestamp
 from queueworker.kube.objects import Obj
+from queueworker.store.entry import Entry
 from queueworker.store.snapshots import Command
 
 _KEY = "qw:journal"
 _PAGE = 1000
-
-
-@dataclass(frozen=True, kw_only=True)
-class Entry:
-    action: str
-    key: str
-    object: str
-    cause: str
-    before: Any = None
-    after: Any = None
-    result: str = "ok"
 
 
 def append(entry: Entry, cap: int) -> Command:

@@ -5,8 +5,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from queueworker.kube.objects import NODES, Obj, Resource, dig, name_of, pick
-from queueworker.syncs.intents import Plan
+from queueworker.syncs.intents import LeaseClaim, Plan
 from queueworker.syncs.view import Cache, View
+
+_NODE_INFO = (
+    *("architecture", "bootID", "containerRuntimeVersion", "kernelVersion"),
+    *("kubeletVersion", "operatingSystem", "osImage"),
+)
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,7 @@ def trim_node(node: Obj) -> Obj:
     conditions = [pick(condition, "type", "status") for condition in dig(node, "status", "conditions") or ()]
     return identity_of(node, "labels", "annotations", "finalizers", "deletionTimestamp") | {
         "spec": node.get("spec") or {},
-        "status": {"conditions": conditions},
+        "status": {"conditions": conditions, "nodeInfo": pick(dig(node, "status", "nodeInfo"), *_NODE_INFO)},
     }
 
 
@@ -45,6 +50,15 @@ class Sync(ABC):
 
     @abstractmethod
     def decide(self, node_name: str, view: View) -> Plan: ...
+
+    @property
+    def rules(self) -> str:
+        """The version of whatever it reloads while running."""
+        return ""
+
+    def admit(self, node: Obj, admission: Obj, rules: str, view: View) -> list[LeaseClaim] | None:
+        """Called in the writer: the Leases to claim first, or None to refuse."""
+        return None
 
     def terms(self, resource: Resource, obj: Obj) -> Iterable[str]:
         """What to index an object under."""

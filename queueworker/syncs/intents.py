@@ -1,9 +1,16 @@
 """What a sync wants done. The worker and the writer do it."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Protocol
 
 from queueworker.kube.events import Event
-from queueworker.kube.objects import Obj, Resource
+from queueworker.kube.objects import Obj, Resource, uid_of
+
+
+class Writable(Protocol):
+    def get(self, resource: Resource, id: str) -> Obj | None: ...
+    def save(self, resource: Resource, obj: Obj) -> Obj: ...
 
 
 @dataclass(frozen=True)
@@ -26,13 +33,87 @@ class NodePatch:
     body: Obj
     cause: str
     events: tuple[Event, ...] = ()
+    rules: str = ""  # the version of the sync's rules; the writer must hold the same
+    profiles: tuple[str, ...] = ()  # pausing one of these voids it
+    admission: Obj | None = None  # handed to the sync's `admit` in the writer
+
+
+@dataclass(frozen=True)
+class LeaseClaim:
+    lease: Obj  # as it should be; its resourceVersion, or the lack of one, makes this a compare-and-swap
+
+
+@dataclass(frozen=True)
+class Message:
+    node: str
+    profile: str
+    state: str
+    text: str
+    title: str = ""
+
+
+@dataclass(frozen=True)
+class Notify:
+    id: str  # the occasion: a message is sent once for as long as plans repeat this
+    notifier: str
+    message: Message
+    deliver: Callable[[Message, Writable], None]
+
+
+@dataclass(frozen=True)
+class Evict:
+    pod: Obj
+    node: Obj
+    profile: str
+    force: bool = False  # delete a pod that is terminating and past its grace period
+
+    @property
+    def id(self) -> str:
+        return uid_of(self.pod)
+
+
+@dataclass(frozen=True)
+class Shuffles:
+    """Count the pods that a maintenance moves; until it starts, only create their series."""
+
+    id: str
+    node: str
+    profile: str
+    started: bool
+
+
+@dataclass(frozen=True)
+class Wait:
+    """A place in the line for a budget."""
+
+    budget: str
+    holders: tuple[str, ...]  # the first in line is woken when a node gains or loses all of these terms
+    since: float
+    free_in: float | None = None  # or after this many seconds
+
+
+@dataclass(frozen=True)
+class Setback:
+    """Why a notification or an eviction did not happen."""
+
+    cause: str
+    blocked: bool = False  # by a PodDisruptionBudget, which is no error
+    stalled: bool = False  # no answer came, so the next request would probably wait as long
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     patches: tuple[Patch, ...] = ()  # applied in order
+    shuffles: tuple[Shuffles, ...] = ()
+    notifications: tuple[Notify, ...] = ()
+    evictions: tuple[Evict, ...] = ()
+    # The rest assumes that those worked. If some did not, this gives the plan that follows from that.
+    revise: "Callable[[Mapping[str, Setback]], Plan] | None" = None
     node_patch: NodePatch | None = None
     warnings: tuple[Event, ...] = ()  # sent once for as long as they hold
+    waits: tuple[Wait, ...] | None = ()  # None: as before
     error: str | None = None  # fails the key, after the rest is carried out
     again: float | None = None  # seconds until the next run
     summary: str = ""  # the state of things, for people
+    report: Obj | None = None  # the same in detail
+    log_report: bool = False

@@ -90,14 +90,20 @@ class MastersSync(Sync):
             if condition["message"] != dig(previous, "message"):
                 events.append(event("Normal", "MasterNodesReadyChanged", condition["message"]))
 
+        def annotate(uids: Obj) -> Patch:
+            note = annotating({UIDS: orjson.dumps(uids).decode()})
+            return Patch(self._resource, target, note, "to recognise a replaced master")
+
         patches = []
+        annotated = _annotated_uids(target)
+        if outdated := {name: uids[name] for name in added if annotated.get(name, uids[name]) != uids[name]}:
+            patches.append(annotate(annotated | outdated))  # first, or the new entry would look replaced too
         if status:
             cause = "; ".join(event.message for event in events) or "the status was out of date"
             patches.append(Patch(self._resource, target, {"status": status}, cause, "status", tuple(events)))
         listed = {name: uids[name] for name in kept + added}
-        if unknown or (UIDS in objects.annotations_of(target) and _annotated_uids(target) != listed):
-            note = annotating({UIDS: orjson.dumps(listed).decode()})
-            patches.append(Patch(self._resource, target, note, "to recognise a replaced master"))
+        if unknown or (UIDS in objects.annotations_of(target) and annotated | outdated != listed):
+            patches.append(annotate(listed))
         return Plan(patches=tuple(patches), summary=condition["message"])
 
     def _condition(self, masters: dict[str, Obj], previous: Obj | None, now: str) -> Obj:

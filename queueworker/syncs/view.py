@@ -4,7 +4,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, Protocol, TypeVar
 
-from queueworker.kube.objects import Obj, Resource
+from queueworker.kube.objects import PODS, Obj, Resource
+from queueworker.syncs.pauses import Pauses
 
 T = TypeVar("T")
 
@@ -30,10 +31,11 @@ class Reader(Protocol):
 class View:
     """Remembers its answers, so the keys of one job share them. Make a new one to see changes."""
 
-    def __init__(self, cache: Cache, reader: Reader, now: datetime) -> None:
+    def __init__(self, cache: Cache, reader: Reader, now: datetime, pauses: Pauses | None = None) -> None:
         self.cache = cache
         self.reader = reader
         self.now = now
+        self.pauses = pauses or Pauses()
         self._objects: dict[tuple[Resource, str], Obj | None] = {}
         self._answers: dict[Hashable, Any] = {}
 
@@ -52,9 +54,22 @@ class View:
 
     def find(self, resource: Resource, term: str) -> Iterator[Obj]:
         """The objects indexed under a term. The index may lag them, so test what matters again."""
-        ids = self.once(("find", resource, term), lambda: self.cache.find(resource, term))
+        ids = self.ids(resource, term)
         for start in range(0, len(ids), 100):
             yield from filter(None, self.get_all(resource, ids[start : start + 100]))
+
+    def ids(self, resource: Resource, term: str) -> list[str]:
+        return self.once(("ids", resource, term), lambda: self.cache.find(resource, term))
+
+    def count(self, resource: Resource, term: str | None = None) -> int:
+        return self.once(("count", resource, term), lambda: self.cache.count(resource, term))
+
+    def terms(self, resource: Resource, prefix: str) -> list[str]:
+        return self.once(("terms", resource, prefix), lambda: list(self.cache.terms(resource, prefix)))
+
+    def pods_on(self, node: str) -> list[Obj]:
+        selector = f"spec.nodeName={node}"
+        return self.once(("pods", node), lambda: list(self.reader.items(PODS, fieldSelector=selector)))
 
     def live(self, resource: Resource, id: str) -> Obj | None:
         """From the API server: for what is not watched, and to confirm that something is really gone."""

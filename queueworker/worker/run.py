@@ -1,103 +1,101 @@
-"""One run of one key: decide, then carry out the plan."""
+"""One run of one key: decide, carry out, and report to the queue."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
+from queueworker import logs
 from queueworker.errors import QueueworkerError
-from queueworker.formats.times import utcnow
-from queueworker.kube.failures import Conflict, KubeError, NotFound, retrying_conflicts
-from queueworker.kube.objects import Obj, digest, id_of, name_of, uid_of, version_of
-from queueworker.kube.patches import replaced
+from queueworker.formats.times import timestamp, utcnow
+from queueworker.kube.failures import retrying_conflicts
+from queueworker.kube.objects import Obj, digest, name_of, uid_of, version_of
+from queueworker.queue import waiters
 from queueworker.queue.mailboxes import Write
 from queueworker.queue.outcomes import Outcome, Result
 from queueworker.role.context import Context
-from queueworker.role.recorder import Recorder
-from queueworker.store.journal import Entry
 from queueworker.store.memos import remember
 from queueworker.syncs.base import Sync
-from queueworker.syncs.intents import NodePatch, Patch, Plan
+from queueworker.syncs.entries import node_entry
+from queueworker.syncs.intents import NodePatch, Plan
 from queueworker.syncs.view import View
-
-
-class _OutOfDate(Exception):
-    """The plan rests on something that is gone."""
+from queueworker.worker.deadline import deadline
+from queueworker.worker.effects import Effects, OutOfDate, Paused
 
 
 class Run:
-    def __init__(self, context: Context, key: str, epochs: dict[str, Obj], memo: Obj) -> None:
+    def __init__(self, context: Context, sync: Sync, key: str, epochs: dict[str, Obj], memo: Obj) -> None:
         self._context = context
-        self._recorder = Recorder(context)
+        self._sync = sync
         self._key = key
         self._epochs = epochs
         self._memo = memo
+        self._effects = Effects(context, key, memo.get("done", ()))
 
-    def sync(self, sync: Sync, node_name: str, view: View) -> Result:
+    def result(self, view: View) -> Result:
         try:
-            for attempt in retrying_conflicts():
-                with attempt:
-                    if attempt.retry_state.attempt_number > 1:
-                        view = View(self._context.snapshots, self._context.kube, utcnow())
-                    plan = sync.decide(node_name, view)
-                    self._carry_out(plan)
-        except _OutOfDate:
-            return Result(self._key, Outcome("retry"))
+            with deadline(self._context.settings.worker.timeout):
+                return self._conclude(self._decide_and_act(view))
+        except OutOfDate:
+            return self._cut_short(Outcome("retry"))
+        except Paused as paused:
+            # Resuming adds every key. A pause that the cache has yet to show is looked at again sooner.
+            known = paused.pause.scope in view.pauses.all
+            return self._cut_short(Outcome("postponed", after=None if known else 1), places=())
+        except Exception as error:
+            return self._cut_short(Outcome.of(error))
+
+    def _decide_and_act(self, view: View) -> Plan:
+        node_name = self._key.partition("/")[2]
+        if pause := view.pauses.stopping(self._sync.name, node_name):
+            raise Paused(pause)
+        for attempt in retrying_conflicts():
+            with attempt:
+                if attempt.retry_state.attempt_number > 1:
+                    view = self._context.view()
+                plan = self._sync.decide(node_name, view)
+                acts = (
+                    plan.patches or plan.node_patch or plan.warnings or plan.notifications or plan.evictions
+                )
+                if acts and self._context.snapshots.epochs() != self._epochs:
+                    raise OutOfDate  # the cache was dropped while the sync read it
+                self._setbacks = self._effects.carry_out(plan, view)
+        if self._setbacks and plan.revise:
+            plan = plan.revise(self._setbacks)
+        for warning in plan.warnings:
+            self._effects.warn(warning)
+        return plan
+
+    def _conclude(self, plan: Plan) -> Result:
+        if plan.log_report:
+            logs.info("details", key=self._key, details=plan.report)
         outcome = (
             Outcome.of(QueueworkerError(plan.error), plan.again) if plan.error else Outcome(after=plan.again)
         )
-        memo = self._warn_once(plan)
-        commands = () if memo == self._memo else (remember(self._key, memo),)
-        proposal = self._proposal(sync, plan.node_patch, outcome) if plan.node_patch else None
-        return Result(self._key, outcome, commands, proposal)
+        memo = {
+            "done": self._effects.done,
+            "setbacks": {id: asdict(setback) for id, setback in self._setbacks.items()},
+            "report": plan.report and plan.report | {"updated": timestamp(utcnow())},
+        }
+        proposal = self._proposal(plan.node_patch, outcome) if plan.node_patch else None
+        places = None if plan.waits is None else tuple(waiters.place(**asdict(wait)) for wait in plan.waits)
+        return Result(self._key, outcome, self._commands(memo), proposal, places)
 
-    def _carry_out(self, plan: Plan) -> None:
-        acts = plan.patches or plan.node_patch or plan.warnings
-        if acts and self._context.snapshots.epochs() != self._epochs:
-            raise _OutOfDate  # the cache was dropped while the sync read it
-        latest: dict[str, Obj] = {}
-        for patch in plan.patches:
-            latest[uid_of(patch.target)] = self._apply(patch, latest.get(uid_of(patch.target), patch.target))
+    def _cut_short(self, outcome: Outcome, places: tuple[Obj, ...] | None = None) -> Result:
+        done = list(dict.fromkeys([*self._memo.get("done", ()), *self._effects.done]))[-200:]
+        return Result(self._key, outcome, self._commands(self._memo | {"done": done}), places=places)
 
-    def _apply(self, patch: Patch, target: Obj) -> Obj:
-        kube, resource = self._context.kube, patch.resource
-        entry = Entry(
-            action="patch",
-            key=self._key,
-            object=f"{resource}/{id_of(target)}",
-            cause=patch.cause,
-            before=replaced(target, patch.body),
-            after=patch.body,
-        )
-        try:
-            updated = kube.patch(resource, target, patch.body, patch.subresource)
-        except (Conflict, NotFound) as error:
-            if not (current := kube.get(resource, id_of(target))):
-                raise _OutOfDate from error
-            self._remember(patch, current)
-            raise
-        except KubeError as error:
-            self._recorder.record(replace(entry, result=f"failed: {error}"))
-            raise
-        for event in patch.events:
-            self._recorder.emit(event)
-        self._remember(patch, updated)
-        self._recorder.record(entry)
-        return updated
+    def _commands(self, memo: Obj) -> tuple[list[str], ...]:
+        memo = {name: value for name, value in memo.items() if value}
+        return (*self._effects.commands, *([] if memo == self._memo else [remember(self._key, memo)]))
 
-    def _remember(self, patch: Patch, obj: Obj) -> None:
-        trimmed = self._context.catalog.sources[patch.resource].trim(obj)
-        self._context.snapshots.note_written(patch.resource, trimmed)
-
-    def _warn_once(self, plan: Plan) -> Obj:
-        given = self._memo.get("warned", ())
-        warned = [digest(w) for w in plan.warnings if digest(w) in given or self._recorder.emit(w)]
-        return {"warned": warned} if warned else {}
-
-    def _proposal(self, sync: Sync, patch: NodePatch, outcome: Outcome) -> dict[str, str]:
+    def _proposal(self, patch: NodePatch, outcome: Outcome) -> dict[str, str]:
         detail = {
             "version": version_of(patch.node),
-            "read": digest(sync.reads(patch.node)),
-            "before": replaced(patch.node, patch.body),
-            "events": [asdict(event) for event in patch.events],
-            "outcome": asdict(outcome),
+            "read": digest(self._sync.reads(patch.node)),
+            "before": node_entry(self._key, patch).before,
+            "events": patch.events,
+            "outcome": outcome,
+            "rules": patch.rules,
+            "profiles": patch.profiles,
+            "admission": patch.admission,
         }
         name, uid = name_of(patch.node), uid_of(patch.node)
         write = Write(node=name, uid=uid, patch=patch.body, cause=patch.cause, key=self._key, detail=detail)

@@ -4,21 +4,33 @@ from collections.abc import Callable, Generator
 from functools import cached_property
 
 from queueworker import logs
-from queueworker.formats.times import utcnow
 from queueworker.kube.objects import NODES, Obj
 from queueworker.queue.consumer import Consumer
 from queueworker.queue.outcomes import Outcome, Result
+from queueworker.role.context import Context
 from queueworker.role.lifecycle import Role
-from queueworker.store.memos import Memos
+from queueworker.role.rules import Rules
+from queueworker.store.memos import Memos, remember
 from queueworker.syncs.view import View
-from queueworker.worker.deadline import deadline
 from queueworker.worker.run import Run
 
+_RULES = "qw:rules"  # the version that the fleet was last run under
 _METRIC_RESULTS = {"failed": "error", "retry": "requeue"}
 
 
 class Worker(Role):
     name = "worker"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._rules = Rules(self)
+        self._rules_compared = self._owes_rerun = False
+
+    def begin(self) -> None:
+        self._rules.follow(self._rerun_under_new_rules)
+
+    def state(self) -> Obj:
+        return self._rules.state()
 
     def step(self) -> None:
         self._consumer.serve(self.running, self.setbacks.clear)
@@ -27,11 +39,22 @@ class Worker(Role):
     def _consumer(self) -> Consumer:
         return Consumer(self.identity, self.context.sync_queue, self._handle, self.context.metrics)
 
+    def _rerun_under_new_rules(self, reloaded: bool) -> None:
+        """Each worker does this when it reloads, so that no node is left with the last one's old decision."""
+        context, sync = self.context, self.context.catalog.maintenance
+        self._owes_rerun = self._owes_rerun or reloaded
+        if sync is None or (self._rules_compared and not self._owes_rerun):
+            return
+        if self._owes_rerun or context.redis.get(_RULES) not in (None, sync.rules.encode()):
+            context.sync_queue.add(map(sync.key, context.snapshots.ids(NODES)), "resync")
+        context.redis.set(_RULES, sync.rules)
+        self._owes_rerun, self._rules_compared = False, True
+
     def _handle(self, keys: list[str], in_time: Callable[[], bool]) -> Generator[Result, None, None]:
         context = self.context
         epochs = context.snapshots.epochs()
         memos = Memos(context.redis).get(keys)
-        view = View(context.snapshots, context.kube, utcnow())
+        view = context.view()
         view.get_all(NODES, {context.catalog.parse(key)[1] for key in keys})
         for key in keys:
             yield self._run(key, view, epochs, memos[key])
@@ -39,16 +62,19 @@ class Worker(Role):
                 return
 
     def _run(self, key: str, view: View, epochs: dict[str, Obj], memo: Obj) -> Result:
-        sync, node_name = self.context.catalog.parse(key)
+        sync, _ = self.context.catalog.parse(key)
+        if any(epoch["layout"] != self.context.catalog.layout for epoch in epochs.values()):
+            return Result(
+                key, Outcome("postponed", after=5)
+            )  # the watcher has other settings, as in a rollout
         if sync is None:
-            return Result(key, Outcome())
-        if any(str(source.resource) not in epochs for source in sync.sources):
+            return Result(key, Outcome(), (remember(key, {}),), places=())
+        if any(
+            str(source.resource) not in epochs
+            for source in (*sync.sources, self.context.catalog.pause_source)
+        ):
             return Result(key, Outcome("postponed", after=30))  # the end of the list adds it sooner
-        try:
-            with deadline(self.context.settings.worker.timeout):
-                result = Run(self.context, key, epochs, memo).sync(sync, node_name, view)
-        except Exception as error:
-            result = Result(key, Outcome.of(error))
+        result = Run(self.context, sync, key, epochs, memo).result(view)
         outcome = result.outcome
         if outcome.kind == "failed":
             logs.warning("sync-failed", key=key, error=outcome.error)

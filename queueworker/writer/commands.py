@@ -10,7 +10,7 @@ from queueworker.kube.patches import merged, replaced
 from queueworker.queue.mailboxes import KEY_PREFIX, Write
 from queueworker.role.context import Context
 from queueworker.role.recorder import Recorder
-from queueworker.store.journal import Entry
+from queueworker.store.entry import Entry
 from queueworker.writer.nodes import Nodes, fence
 
 

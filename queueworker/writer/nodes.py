@@ -2,19 +2,21 @@
 
 import time
 
-from queueworker.kube.client import TIMEOUT
 from queueworker.kube.election import Election, NotLeading
-from queueworker.kube.failures import NoAnswer
+from queueworker.kube.failures import KubeError
 from queueworker.kube.objects import NODES, Obj, name_of, version_of
 from queueworker.kube.patches import annotating
 from queueworker.role.context import Context
+from queueworker.writer.ledger import Ledger
 
 FENCE = "queueworker.dev/fence"
 REST = 30  # a stalled request holds up every node, so the one that caused it sits out
+_STALLED = 1
 
 
 class Nodes:
     def __init__(self, context: Context, election: Election) -> None:
+        self.ledger = Ledger(context)
         self._kube = context.kube
         self._election = election
         self._rest_until: dict[str, float] = {}
@@ -31,11 +33,13 @@ class Nodes:
         self.check_leading()
         started = time.monotonic()
         try:
-            return self._kube.patch(NODES, node, body)
-        except NoAnswer:
-            if time.monotonic() - started >= TIMEOUT:
+            patched = self._kube.patch(NODES, node, body)
+        except KubeError as error:
+            if time.monotonic() - started >= _STALLED and not 400 <= error.status < 500:
                 self._rest_until[name_of(node)] = time.monotonic() + REST
             raise
+        self.ledger.note(patched)
+        return patched
 
     def resting(self, name: str) -> float:
         """For how many more seconds."""

@@ -1,41 +1,42 @@
 """Writes that a sync proposed. Whatever happens to one, its key hears of it and decides anew."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
+from queueworker.errors import QueueworkerError
 from queueworker.kube.election import NotLeading
 from queueworker.kube.events import Event
-from queueworker.kube.failures import KubeError, NotFound, retrying_conflicts
+from queueworker.kube.failures import NotFound, retrying_conflicts
 from queueworker.kube.objects import NODES, Obj, digest, uid_of
 from queueworker.queue.mailboxes import Write
 from queueworker.queue.outcomes import Outcome
 from queueworker.role.context import Context
 from queueworker.role.recorder import Recorder
 from queueworker.store import snapshots
-from queueworker.store.journal import Entry
-from queueworker.syncs.base import trim_node
+from queueworker.store.entry import Entry
+from queueworker.syncs.base import Sync, trim_node
+from queueworker.writer.admissions import Admissions, Refused
 from queueworker.writer.nodes import Nodes
+
+_FOR_THE_CACHE = 0.1  # after a refusal, time for the worker's view to catch up with ours
 
 
 class _OutOfDate(Exception):
-    def __init__(self, node: Obj | None) -> None:
+    def __init__(self, node: Obj | None = None) -> None:
         self.node = node
 
 
 class Proposals:
-    def __init__(self, context: Context, nodes: Nodes) -> None:
+    def __init__(self, context: Context, nodes: Nodes, admissions: Admissions) -> None:
         self._context = context
         self._recorder = Recorder(context)
         self._nodes = nodes
+        self._admissions = admissions
 
     def apply(self, write: Write) -> None:
         settle = self._context.mailboxes.settle
         entry = Entry(
-            action="patch",
-            key=str(write.key),
-            object=f"{NODES}/{write.node}",
-            cause=write.cause,
-            before=write.detail["before"],
-            after=write.patch,
+            "patch", str(write.key), f"{NODES}/{write.node}", write.cause, write.detail["before"], write.patch
         )
         try:
             node = self._send(write)
@@ -43,9 +44,12 @@ class Proposals:
             raise
         except _OutOfDate as stale:
             settle(write, Outcome("retry"), [snapshots.written(NODES, stale.node)] if stale.node else [])
-        except NotFound:
-            settle(write, Outcome("retry"))
-        except KubeError as error:
+        except Refused:
+            settle(write, Outcome("retry", at_least=_FOR_THE_CACHE))
+        except QueueworkerError as error:
+            if isinstance(error, NotFound) and error.details.get("kind") == NODES.plural:
+                settle(write, Outcome("retry"))
+                return
             failed = self._recorder.note(replace(entry, result=f"failed: {error}"))
             settle(write, Outcome.of(error, at_least=self._nodes.resting(write.node)), [failed])
         else:
@@ -55,21 +59,36 @@ class Proposals:
             settle(write, Outcome(**write.detail["outcome"]), commands)
 
     def _send(self, write: Write) -> Obj:
-        node: Obj = {"metadata": {"name": write.node, "resourceVersion": write.detail["version"]}}
+        sync, _ = self._context.catalog.parse(str(write.key))
+        if sync is None:
+            raise QueueworkerError("this sync is off in the writer's settings; give every role the same file")
+        if sync.rules != write.detail["rules"]:
+            raise Refused
+        self._check_pauses(sync, write)
+        if not write.detail["admission"]:
+            as_seen = {"metadata": {"name": write.node, "resourceVersion": write.detail["version"]}}
+            return self._patch(sync, write, as_seen, lambda node: self._nodes.patch(node, write.patch))
+        node = self._still_as_read(sync, write)
+        with self._admissions.admitting(sync, write, node) as patch:
+            return self._patch(sync, write, node, patch)
+
+    def _patch(self, sync: Sync, write: Write, node: Obj, patch: Callable[[Obj], Obj]) -> Obj:
         for attempt in retrying_conflicts():
             with attempt:
                 if attempt.retry_state.attempt_number > 1:
-                    node = self._still_as_read(write)
-                node = self._nodes.patch(node, write.patch)
+                    node = self._still_as_read(sync, write)
+                self._check_pauses(sync, write)
+                node = patch(node)
         return node
 
-    def _still_as_read(self, write: Write) -> Obj:
+    def _check_pauses(self, sync: Sync, write: Write) -> None:
+        if self._context.pause_switch.current().stopping(sync.name, write.node, write.detail["profiles"]):
+            raise Refused
+
+    def _still_as_read(self, sync: Sync, write: Write) -> Obj:
         """The Node now, provided that only fields its sync does not read have changed: a heartbeat, say."""
-        sync, _ = self._context.catalog.parse(str(write.key))
         node = self._nodes.get(write.node)
         node = node and trim_node(node)
-        if not (
-            sync and node and uid_of(node) == write.uid and digest(sync.reads(node)) == write.detail["read"]
-        ):
+        if not (node and uid_of(node) == write.uid and digest(sync.reads(node)) == write.detail["read"]):
             raise _OutOfDate(node)
         return node

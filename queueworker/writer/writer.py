@@ -9,10 +9,12 @@ from queueworker import logs
 from queueworker.kube.election import Election, NotLeading
 from queueworker.kube.objects import Obj
 from queueworker.queue.consumer import Consumer
-from queueworker.queue.mailboxes import KEY_PREFIX, decode
+from queueworker.queue.mailboxes import KEY_PREFIX
 from queueworker.queue.outcomes import Outcome, Result
 from queueworker.role.context import Context
 from queueworker.role.lifecycle import Role, Setbacks
+from queueworker.role.rules import Rules
+from queueworker.writer.admissions import Admissions
 from queueworker.writer.commands import Commands
 from queueworker.writer.nodes import Nodes
 from queueworker.writer.proposals import Proposals
@@ -26,16 +28,18 @@ class Writer(Role):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
+        self._rules = Rules(self)
         # Its own client, so that throttled writes do not cost the Lease.
         self._election = Election(context.new_kube(), context.settings.namespace, LEASE, self.identity)
         self._campaigning = Setbacks("election", self.stop)
         self._nodes = Nodes(context, self._election)
         self._commands = Commands(context, self._nodes)
-        self._proposals = Proposals(context, self._nodes)
+        self._proposals = Proposals(context, self._nodes, Admissions(context, self._election, self._nodes))
         self._pool = ThreadPoolExecutor(context.settings.writer.in_flight)
         context.metrics.leader.labels(self.name).set_function(lambda: self._election.leading)
 
     def begin(self) -> None:
+        self._rules.follow()
         self._campaigner = self.in_background(self._campaigning, self._election.campaign, _CAMPAIGN_EVERY)
 
     def step(self) -> None:
@@ -51,7 +55,8 @@ class Writer(Role):
         self._election.resign()
 
     def state(self) -> Obj:
-        return {"leading": self._election.leading, "problem": self._campaigning.error or self.setbacks.error}
+        problem = self._campaigning.error or self.setbacks.error
+        return {"leading": self._election.leading, "problem": problem} | self._rules.state()
 
     @cached_property
     def _consumer(self) -> Consumer:
@@ -70,9 +75,12 @@ class Writer(Role):
     def _empty(self, node: str, mailbox: list[bytes]) -> Outcome:
         """Apply a node's writes in order. One that must be tried again holds back the rest."""
         try:
-            for write in map(decode, mailbox):
+            for write in filter(None, (self.context.mailboxes.decode(node, stored) for stored in mailbox)):
                 if rest := self._nodes.resting(node):
                     return Outcome("postponed", after=rest)
+                if not write.key and (pause := self.context.pause_switch.current().stopping(None, node)):
+                    self.context.mailboxes.setback(write, str(pause), refused=False)
+                    return Outcome("postponed", after=0.5)
                 (self._proposals if write.key else self._commands).apply(write)
         except NotLeading:
             return Outcome("postponed", after=0)

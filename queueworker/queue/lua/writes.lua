@@ -62,6 +62,7 @@ function ops.settle()
   if redis.call('LREM', mailbox(call.node), 1, call.write) == 0 then return false end
   if call.key then
     if redis.call('HGET', at(SYNC, 'owner'), call.key) == call.id then conclude(SYNC, call.key, call.outcome) end
+    if call.outcome.kind == 'failed' then let_others_pass(call.key) end
     return true
   end
   redis.call('ZREM', COMMANDS, call.id)

@@ -77,8 +77,12 @@ class Links:
             self.error = f"Machine {id} does not exist; create it, or correct {self.api.annotation}"
             return
         ref, mark = ref_of(machine), mark_of(machine)
-        if self._held_by_another(ref):
-            self._warn("MachineAlreadyLinked", f"Machine {id} is linked to node {ref['name']}", node)
+        holder = ref or {
+            "name": mark.get("node"),
+            "uid": mark.get("uid"),
+        }  # a mark alone is a link in the making
+        if self._held_by_another(holder):
+            self._warn("MachineAlreadyLinked", f"Machine {id} is linked to node {holder['name']}", node)
             return
         self.summary = f"linked to Machine {id}"
         wanted = {"node": self.node_name, "uid": uid_of(node), "ready": objects.is_ready(node)}

@@ -1,0 +1,39 @@
+"""The command that checks files offline."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from queueworker.cli import options
+from queueworker.cli.printing import line, show
+
+
+@click.command()
+@click.argument("file", required=False, type=Path)
+@click.option("--settings", type=Path, envvar="QUEUEWORKER_SETTINGS", show_envvar=True, help="Settings file.")
+@options.output
+def validate(file: Path | None, settings: Path | None, output: str) -> None:
+    """Check a maintenance file; without FILE, the settings and the files they name.
+
+    \b
+    Example: queueworker validate maintenance.yaml
+    """
+    from queueworker.reports.validation import validate
+
+    report = validate(file, settings)
+    show(output, report, _print)
+    if not report["valid"]:
+        raise SystemExit(2)
+
+
+def _print(report: dict[str, Any]) -> None:
+    for finding in report["findings"]:
+        line(f"{finding['level']}: {finding['text']}", "red" if finding["level"] == "error" else "yellow")
+    if report["valid"]:
+        line(f"Valid: {', '.join(report['files']) or 'no settings file is named, so the defaults hold'}.")
+    for profile in report["profiles"]:
+        line(f"  profile {profile}")
+
+
+COMMANDS = (validate,)

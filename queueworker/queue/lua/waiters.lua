@@ -1,0 +1,51 @@
+-- Keys that wait for a budget stand in a line per topic, the longest-waiting first. Only the first
+-- is ever woken; when it leaves the line, it wakes the next. So a free place never wakes the fleet.
+
+local TOPICS, PLACES = 'qw:topics', 'qw:places'  -- the set of topics; hash: key -> its topics
+
+local function line(topic) return 'qw:line:' .. topic end
+
+-- A failing key has a timer of its own, and must not hold up the line.
+local function first_in(topic)
+  for _, key in ipairs(redis.call('ZRANGE', line(topic), 0, 199)) do
+    if redis.call('HEXISTS', at('sync', 'failures'), key) == 0 then return key end
+  end
+end
+
+local function wake(topic)
+  local key = first_in(topic)
+  if key then add('sync', key, rank_of(key, 'event')) end
+end
+
+local function topics_of(key) return cjson.decode(redis.call('HGET', PLACES, key) or '{}') end
+
+local function let_others_pass(key)
+  for _, topic in ipairs(topics_of(key)) do wake(topic) end
+end
+
+local function stand_in_lines(key, waits)
+  local topics, staying = {}, {}
+  for i, wait in ipairs(waits) do
+    topics[i], staying[wait.topic] = wait.topic, true
+    redis.call('SADD', TOPICS, wait.topic)
+    local joined = redis.call('ZADD', line(wait.topic), wait.since, key) == 1
+    if first_in(wait.topic) == key then
+      if joined then wake(wait.topic) end  -- the place may have come free since it looked
+      if wait.free_in then add_later('sync', key, wait.free_in) end
+    end
+  end
+  for _, topic in ipairs(topics_of(key)) do
+    if not staying[topic] then
+      local was_first = first_in(topic) == key
+      redis.call('ZREM', line(topic), key)
+      if was_first then wake(topic) end
+      if redis.call('EXISTS', line(topic)) == 0 then redis.call('SREM', TOPICS, topic) end
+    end
+  end
+  if #topics > 0 then redis.call('HSET', PLACES, key, cjson.encode(topics)) else redis.call('HDEL', PLACES, key) end
+end
+
+function ops.wake()
+  for _, topic in ipairs(call.topics) do wake(topic) end
+  return true
+end

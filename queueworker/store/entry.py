@@ -1,0 +1,15 @@
+"""One change, made or tried."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Entry:
+    action: str
+    key: str
+    object: str
+    cause: str
+    before: Any = None
+    after: Any = None
+    result: str = "ok"

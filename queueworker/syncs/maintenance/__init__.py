@@ -1,0 +1,1 @@
+"""Maintenance profiles, in the format of sapcc/maintenance-controller."""

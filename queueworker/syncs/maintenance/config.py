@@ -1,0 +1,56 @@
+"""A maintenance file, once it has loaded."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from queueworker.syncs.maintenance.languages.expressions import Expression
+from queueworker.syncs.maintenance.plugin import Check, Notifier, Trigger
+from queueworker.syncs.maintenance.schedules import Schedule
+from queueworker.syncs.maintenance.state import STATES
+from queueworker.syncs.maintenance.triggers import Eviction
+
+
+@dataclass(frozen=True)
+class Transition:
+    check: Expression
+    next: str
+    triggers: list[str]
+
+
+@dataclass(frozen=True)
+class State:
+    enter: list[str] = field(default_factory=list)
+    notify: list[str] = field(default_factory=list)
+    transitions: list[Transition] = field(default_factory=list)
+
+
+Profile = Mapping[str, State]
+
+
+@dataclass(frozen=True)
+class Config:
+    version: str  # of all that bears on a decision
+    requeue: float
+    label_filter: tuple[str, ...]
+    checks: Mapping[str, Check]
+    triggers: Mapping[str, Trigger]
+    notifiers: Mapping[str, tuple[Notifier, Schedule]]
+    profiles: Mapping[str, Profile]
+    type_names: Mapping[str, str]  # of the checks
+    guard: Check | None = None  # on every entry into maintenance
+
+    def actions(self, triggers: Iterable[str]) -> set[str]:
+        return {found.action for name in triggers if isinstance(found := self.triggers.get(name), Eviction)}
+
+    def handles_cordons(self, profile: str) -> bool:
+        states = self.profiles[profile].values()
+        chains = [chain for s in states for chain in (s.enter, *(t.triggers for t in s.transitions))]
+        return any(map(self.actions, chains))
+
+    def cordons_by(self, profile: str, state: str) -> bool:
+        """Whether a node may have been cordoned on its way from operational to this state."""
+        reached = STATES[1 : STATES.index(state) + 1]
+        states = self.profiles[profile]
+        chains = [states[name].enter for name in reached]
+        chains += [t.triggers for s in states.values() for t in s.transitions if t.next in reached]
+        return any(self.actions(chain) - {"uncordon"} for chain in chains)

@@ -1,0 +1,94 @@
+"""The three kinds of plugin. A plugin's fields are its `config` block."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import ClassVar
+
+from queueworker.formats.schema import Section
+from queueworker.kube.objects import Obj, labels_of, name_of
+from queueworker.syncs.intents import LeaseClaim, Message, Writable
+from queueworker.syncs.maintenance.fields import Template
+from queueworker.syncs.maintenance.state import LOG_DETAILS_LABEL, Entry
+from queueworker.syncs.view import View
+
+
+@dataclass(frozen=True)
+class Step:
+    """One profile of one node, during one pass."""
+
+    node: Obj  # with the edits of earlier triggers
+    profile: str
+    entry: Entry
+    view: View
+    in_maintenance: bool = False  # any of the node's profiles
+
+    @property
+    def state(self) -> str:
+        return self.entry.current
+
+    @property
+    def now(self) -> datetime:
+        return self.view.now
+
+    @property
+    def elapsed(self) -> float:
+        """Seconds in this state."""
+        return (self.now - self.entry.since).total_seconds()
+
+    def template_context(self) -> Obj:
+        return {
+            "Node": self.node,
+            "State": self.state,
+            "Profile": self.profile,
+            "InMaintenance": self.in_maintenance,
+            "LastTransition": self.entry.transition.replace("T", " ").replace("Z", " +0000 UTC"),
+            "LogDetails": labels_of(self.node).get(LOG_DETAILS_LABEL) == "true",
+        }
+
+
+@dataclass(frozen=True)
+class Verdict:
+    passed: bool
+    info: Obj = field(default_factory=dict)  # the values behind it, for people
+    changes_in: float | None = None  # seconds until time alone may change it
+    holders: tuple[str, ...] = ()  # of a budget: the index terms that the nodes using it share
+    claim: LeaseClaim | None = None  # to be made if the transition wins
+
+
+class Plugin(Section):
+    def warnings(self) -> Iterable[str]:
+        """What is odd about a config that loads."""
+        return ()
+
+
+class Check(Plugin):
+    is_budget: ClassVar[bool] = False  # the writer then checks it again, one node at a time
+
+    @abstractmethod
+    def check(self, step: Step) -> bool | Verdict:
+        """Must not write anything."""
+
+
+class Trigger(Plugin):
+    @abstractmethod
+    def run(self, step: Step) -> None:
+        """Edit `step.node`, and nothing else. It may run again."""
+
+
+class Notifier(Plugin):
+    message: Template
+
+    def compose(self, step: Step) -> Message:
+        return Message(
+            name_of(step.node), step.profile, step.state, self.message.render(step.template_context())
+        )
+
+    def send(self, message: Message) -> None:
+        """Raise if it was not delivered."""
+        raise NotImplementedError
+
+    def deliver(self, message: Message, kube: Writable) -> None:
+        """For a notifier that keeps state in the cluster."""
+        self.send(message)

@@ -1,0 +1,66 @@
+"""Plugins by the name of their type."""
+
+from importlib.metadata import entry_points
+from typing import Any
+
+from queueworker.errors import did_you_mean
+from queueworker.syncs.maintenance import triggers
+from queueworker.syncs.maintenance.checks import budgets, clock, fleet, node, prometheus
+from queueworker.syncs.maintenance.notifiers import mail, slack, webhook
+from queueworker.syncs.maintenance.plugin import Check, Notifier, Plugin, Trigger
+
+BUILT_IN: dict[str, dict[str, type[Plugin]]] = {
+    "check": {
+        "affinity": fleet.Affinity,
+        "anyLabel": budgets.AnyLabel,
+        "clusterSemver": fleet.ClusterSemver,
+        "condition": node.Condition,
+        "hasAnnotation": node.HasAnnotation,
+        "hasLabel": node.HasLabel,
+        "maxMaintenance": budgets.MaxMaintenance,
+        "nodeCount": fleet.NodeCount,
+        "prometheusInstant": prometheus.PrometheusInstant,
+        "stagger": budgets.Stagger,
+        "timeWindow": clock.TimeWindow,
+        "wait": clock.Wait,
+        "waitExclude": clock.WaitExclude,
+    },
+    "trigger": {
+        "alterAnnotation": triggers.AlterAnnotation,
+        "alterFinalizer": triggers.AlterFinalizer,
+        "alterLabel": triggers.AlterLabel,
+        "eviction": triggers.Eviction,
+    },
+    "notify": {
+        "mail": mail.Mail,
+        "slack": slack.Slack,
+        "slackThread": slack.SlackThread,
+        "webhook": webhook.Webhook,
+    },
+}
+_ENTRY_POINTS: dict[str, tuple[str, Any]] = {
+    "check": ("queueworker.checks", Check),
+    "trigger": ("queueworker.triggers", Trigger),
+    "notify": ("queueworker.notifiers", Notifier),
+}
+_VENDOR = ("checkHypervisor", "hypervisorCondition", "alterHypervisor", "kubernikusCount")
+
+
+def plugin_class(kind: str, name: str) -> type[Plugin]:
+    if name in BUILT_IN[kind]:
+        return BUILT_IN[kind][name]
+    group, base = _ENTRY_POINTS[kind]
+    installed = entry_points(group=group)
+    if name in installed.names:
+        try:
+            found = installed[name].load()
+        except Exception as error:
+            raise ValueError(f"the plugin {name} cannot be imported: {error}") from error
+        if not (isinstance(found, type) and issubclass(found, base)):
+            raise ValueError(f"the plugin {name} is not a subclass of queueworker.plugins.{base.__name__}")
+        return found
+    if name in _VENDOR:
+        raise ValueError(
+            f"{name} is specific to SAP's platform and not included; remove it, or add it as a plugin"
+        )
+    raise ValueError(f'unknown {kind} type "{name}"{did_you_mean(name, [*BUILT_IN[kind], *installed.names])}')

@@ -1,0 +1,145 @@
+"""A node's maintenance labels, and its state annotation exactly as upstream reads and writes it."""
+
+import re
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+import orjson
+
+from queueworker.kube.objects import Obj, annotations_of, labels_of
+
+PROFILE_LABEL = "cloud.sap/maintenance-profile"
+LOG_DETAILS_LABEL = "cloud.sap/maintenance-log-details"
+STATE_LABEL = "cloud.sap/maintenance-state"
+DATA = "cloud.sap/maintenance-data"
+
+OPERATIONAL, REQUIRED, IN_MAINTENANCE = STATES = ("operational", "maintenance-required", "in-maintenance")
+NEVER = "0001-01-01T00:00:00Z"
+
+_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)")
+_OLDER_FIELDS = ("LastTransition", "LastNotificationTimes", "ProfileStates", "PreviousStates")
+
+
+class CorruptState(ValueError):
+    pass
+
+
+@dataclass(frozen=True)
+class Entry:
+    transition: str  # times stay text, since Python would drop their nanoseconds
+    current: str
+    previous: str
+
+    @property
+    def since(self) -> datetime:
+        return parse_time(self.transition)
+
+    @property
+    def entering(self) -> bool:
+        return self.previous != self.current
+
+
+@dataclass
+class NodeState:
+    profiles: dict[str, Entry] = field(default_factory=dict)
+    notifications: dict[str, str] = field(default_factory=dict)
+    rewrite: bool = False  # it was blank, or in the older format
+
+    def encode(self) -> str:
+        profiles = {
+            name: {"Transition": entry.transition, "Current": entry.current, "Previous": entry.previous}
+            for name, entry in sorted(self.profiles.items())
+        }
+        return orjson.dumps(
+            {"Profiles": profiles, "Notifications": dict(sorted(self.notifications.items()))}
+        ).decode()
+
+
+def named_profiles(label: str | None) -> list[str]:
+    return list(dict.fromkeys(label.split("--"))) if label else []
+
+
+def profiles_of(node: Obj) -> list[str]:
+    return named_profiles(labels_of(node).get(PROFILE_LABEL)) or ["default"]
+
+
+def label_term(key: str, value: str) -> str:
+    return f"label:{key}={value}"
+
+
+def state_term(profile: str, state: str) -> str:
+    return f"profile:{profile!r}:{state}"
+
+
+def read_state(node: Obj) -> NodeState:
+    try:
+        data = orjson.loads(annotations_of(node).get(DATA) or "{}")
+    except orjson.JSONDecodeError as error:
+        raise CorruptState("it is not JSON") from error
+    if {name.lower() for name in _mapping(data)} & {name.lower() for name in _OLDER_FIELDS}:
+        return _migrated(*_fields(data, *_OLDER_FIELDS))
+    profiles, notifications = _fields(data, "Profiles", "Notifications")
+    entries = {name: _entry(entry) for name, entry in _mapping(profiles).items() if entry is not None}
+    return NodeState(entries, _times(notifications), rewrite=not data)
+
+
+def readable_state(node: Obj) -> NodeState | None:
+    try:
+        return read_state(node)
+    except CorruptState:
+        return None
+
+
+def parse_time(text: str) -> datetime:
+    return datetime.fromisoformat(text)
+
+
+def format_time(moment: datetime) -> str:
+    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%f").rstrip("0").removesuffix(".") + "Z"
+
+
+def _migrated(transition: Any, notifications: Any, states: Any, previous: Any) -> NodeState:
+    entries = {
+        name: Entry(_time(transition), _text(state), _text(_mapping(previous).get(name) or state))
+        for name, state in _mapping(states).items()
+    }
+    return NodeState(entries, _times(notifications), rewrite=True)
+
+
+def _entry(data: Any) -> Entry:
+    transition, current, previous = _fields(data, "Transition", "Current", "Previous")
+    return Entry(_time(transition), _text(current), _text(previous))
+
+
+def _fields(data: Any, *names: str) -> list[Any]:
+    given = {name.lower(): value for name, value in _mapping(data).items()}
+    values = [given.pop(name.lower(), None) for name in names]
+    if given:
+        raise CorruptState(f'it has the unknown field "{next(iter(given))[:60]}"')
+    return values
+
+
+def _mapping(value: Any) -> Obj:
+    if not isinstance(value, dict | None):
+        raise CorruptState("it holds a value where an object belongs")
+    return value or {}
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str | None):
+        raise CorruptState("it holds a state that is not text")
+    return value or ""
+
+
+def _times(value: Any) -> dict[str, str]:
+    return {name: _time(time) for name, time in _mapping(value).items()}
+
+
+def _time(value: Any) -> str:
+    try:
+        if value is None or (_TIME.fullmatch(value) and parse_time(value).year < 9999):
+            return value or NEVER
+    except (TypeError, ValueError):
+        pass
+    raise CorruptState(f'"{str(value)[:60]}" is not an RFC 3339 time')

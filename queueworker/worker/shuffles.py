@@ -1,0 +1,40 @@
+"""The shuffle metrics: how often each workload's pods were moved by maintenance."""
+
+from collections.abc import Iterator
+
+from queueworker.kube.objects import Obj, Resource, dig
+from queueworker.store import tallies
+from queueworker.store.snapshots import Command
+from queueworker.syncs.intents import Shuffles
+from queueworker.syncs.view import View
+
+_PREFIXES = {
+    "DaemonSet": "daemon_set_",
+    "StatefulSet": "stateful_set_",
+    "ReplicaSet": "replica_set_",
+    "Deployment": "deployment_",
+}
+
+
+def count(shuffles: Shuffles, view: View) -> Iterator[Command]:
+    amount = int(shuffles.started)
+    for pod in view.pods_on(shuffles.node):
+        if not (found := _workload_of(pod, view)):
+            continue
+        kind, workload = found
+        labels = {"owner": _PREFIXES[kind] + workload["metadata"]["name"], "profile": shuffles.profile}
+        replicas = dig(
+            workload, *(("status", "numberReady") if kind == "DaemonSet" else ("spec", "replicas"))
+        )
+        yield tallies.add("maintenance_controller_pod_shuffle_count", labels, amount)
+        yield tallies.add("maintenance_controller_pod_shuffles_per_replica", labels, amount / (replicas or 1))
+
+
+def _workload_of(obj: Obj, view: View) -> tuple[str, Obj] | None:
+    for owner in dig(obj, "metadata", "ownerReferences") or ():
+        kind = owner["kind"]
+        if kind in _PREFIXES and owner["apiVersion"] == "apps/v1":
+            resource = Resource("apps/v1", f"{kind.lower()}s")
+            if found := view.live(resource, f"{obj['metadata']['namespace']}/{owner['name']}"):
+                return (_workload_of(found, view) if kind == "ReplicaSet" else None) or (kind, found)
+    return None

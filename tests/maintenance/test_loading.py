@@ -1,0 +1,148 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from queueworker.syncs.maintenance.file import ConfigFile
+from queueworker.syncs.maintenance.loader import load
+from tests.support.maintenance import config_text, cycle
+from tests.support.rig import real_data
+
+EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
+
+BROKEN = """\
+intervals: {requeue: 1d, notify: 5h}
+instances:
+  check:
+  - {type: hasLable, name: a, config: {key: x}}
+  - {type: wait, name: b, config: {duration: 30}}
+  - {type: checkHypervisor, name: c, config: {}}
+  - {type: maxMaintenance, name: d, config: {max: 0, groupby: zone}}
+  notify:
+  - type: slack
+    name: e
+    config: {hook: "${NO_SUCH_VARIABLE}", channel: c, message: "{{ .Nope }}"}
+profiles:
+- name: p
+  operational:
+    enter: nothing
+    transitions:
+    - {check: a && bb, next: maintenance}
+    - {next: operational}
+"""
+
+
+def test_every_problem_is_reported_with_its_line():
+    loaded = load(BROKEN.encode(), "f")
+    expected = [
+        (1, "error", "days as 24h"),
+        (1, "warning", "intervals.notify: unknown key"),
+        (4, "error", 'did you mean "hasLabel"'),
+        (5, "error", "not a duration"),
+        (6, "error", "checkHypervisor is specific to SAP"),
+        (7, "error", "not a limit"),
+        (7, "warning", 'did you mean "groupBy"'),
+        (9, "error", "schedule.type: required"),
+        (11, "error", "NO_SUCH_VARIABLE is not set"),
+        (11, "error", "no field .Nope"),
+        (15, "error", 'no trigger instance is named "nothing"'),
+        (17, "error", 'no check instance is named "bb"'),
+        (17, "error", 'unknown state "maintenance"'),
+        (18, "error", "check: required"),
+    ]
+    assert loaded.config is None
+    for finding, (line, level, text) in zip(loaded.findings, expected, strict=True):
+        assert (finding.line, finding.level) == (line, level)
+        assert text in finding.text
+
+
+def test_values_are_read_as_people_write_them(monkeypatch):
+    monkeypatch.setenv("LIMIT", "9")
+    monkeypatch.setenv("DAYS", "mon, TUESDAY")
+    text = """\
+LIMIT: 3
+intervals: {requeue: 90}
+instances:
+  check:
+  - {type: timeWindow, name: w, config: {start: 10:30, end: 9:05, weekdays: "${DAYS}", exclude: May 1}}
+  - {type: condition, name: c, config: {type: Ready, status: True}}
+  - {type: hasLabel, name: l, config: &label {key: k, value: 1.10}}
+  - {type: hasAnnotation, name: a, config: {<<: *label, value: True}}
+  - {type: maxMaintenance, name: m, config: {max: "${LIMIT}", groupBy: zone}}
+  - {type: affinity, name: f}
+"""
+    loaded = load(text.replace("\n", "\r\n").encode("utf-8-sig"), "f")
+    checks = loaded.config.checks
+    assert loaded.findings == []
+    assert (loaded.config.requeue, str(checks["w"].start), checks["w"].weekdays) == (90, "10:30:00", (0, 1))
+    assert (checks["c"].status, checks["l"].value, checks["a"].value) == ("True", "1.10", "true")
+    assert (checks["m"].max, checks["m"].group_by) == ("3", ("zone",))
+
+
+@pytest.mark.parametrize("check", ["!due", "!due && done"])
+def test_an_unquoted_negation_is_explained(check):
+    [finding] = load(
+        f"profiles:\n- operational:\n    transitions:\n    - check: {check}\n".encode(), "f"
+    ).findings
+    assert (finding.line, "in quotes" in finding.text) == (4, True)
+
+
+@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.yaml")), ids=lambda path: path.name)
+def test_our_examples_load_without_a_warning(path, monkeypatch):
+    monkeypatch.setenv("SLACK_HOOK", "https://hooks.example/x")
+    assert load(path.read_bytes(), "f").findings == []
+
+
+def test_upstreams_own_files(monkeypatch):
+    assert (
+        "flatcar" in load(real_data("samples/docs-flatcar-approval.yaml").read_bytes(), "f").config.profiles
+    )
+    monkeypatch.setenv("TRUE", "true")
+    text = real_data("samples/e2e-flatcar.yaml").read_text()
+    [error] = [finding for finding in load(text.encode(), "f").findings if finding.level == "error"]
+    assert "kubernikusCount" in error.text
+    lines = text.replace(" && check_kubernikus", "").splitlines()
+    del lines[error.line - 1 : error.line + 3]
+    assert load("\n".join(lines).encode(), "f").config.checks["reboot_needed"].value == "true"
+
+
+def test_a_file_reloads_through_a_symlink_swap_and_survives_a_bad_edit(tmp_path):
+    def publish(name, text):
+        (tmp_path / name).write_text(text)
+        (tmp_path / "next").symlink_to(name)
+        (tmp_path / "next").replace(tmp_path / "m.yaml")
+
+    publish("1", config_text({"old": {}}))
+    file = ConfigFile(tmp_path / "m.yaml", None)
+    publish("2", "intervals: [")
+    assert [file.reload(), file.reload()] == [False, False]
+    assert "old" in file.config.profiles
+    assert "m.yaml:1: not valid YAML" in file.rejected
+    publish("3", config_text({"new": {}}))
+    assert [file.reload(), file.reload(), file.reload()] == [False, True, False]
+    assert (list(file.config.profiles), file.rejected) == (["default", "new"], None)
+
+
+def test_validate_checks_the_settings_their_file_and_a_plugin(rig, tmp_path):
+    shutil.copy(EXAMPLES / "kernel_plugin.py", tmp_path)
+    (tmp_path / "plugin-1.dist-info").mkdir()
+    (tmp_path / "plugin-1.dist-info" / "METADATA").write_text("Name: plugin\nVersion: 1\n")
+    entry_point = "[queueworker.checks]\nkernelIsNot = kernel_plugin:KernelIsNot\n"
+    (tmp_path / "plugin-1.dist-info" / "entry_points.txt").write_text(entry_point)
+    checks = {"outdated": ("kernelIsNot", {"wantedVersion": "6.12.4"})}
+    (tmp_path / "m.yaml").write_text(config_text({"default": cycle("outdated")}, checks))
+    rig.configure(maintenance={"file": "m.yaml"})
+    assert 'unknown check type "kernelIsNot"' in rig.cli("work", code=2)
+    rig.cli("validate", code=2)
+
+    rig.env["PYTHONPATH"] = str(tmp_path)
+    assert json.loads(rig.cli("validate", "-o", "json", env={"KUBECONFIG": "", "REDIS_URL": ""}))["valid"]
+    for name, kernel in (("old", "6.1.0"), ("new", "6.12.4")):
+        rig.fleet.add_node(name, {"due": ""}, status={"nodeInfo": {"kernelVersion": kernel}})
+    rig.start()
+    rig.settle()
+    states = [
+        rig.fleet.node(name)["metadata"]["labels"]["cloud.sap/maintenance-state"] for name in ("old", "new")
+    ]
+    assert states == ["in-maintenance", "maintenance-required"]

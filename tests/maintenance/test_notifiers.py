@@ -1,0 +1,123 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+from email import message_from_bytes, policy
+from itertools import count
+
+import pytest
+from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
+
+from queueworker.errors import QueueworkerError
+from queueworker.kube.objects import LEASES
+from queueworker.sandbox.processes import free_port
+from queueworker.syncs.maintenance import endpoints
+from queueworker.syncs.maintenance.state import IN_MAINTENANCE, REQUIRED
+from tests.support.maintenance import cycle, data
+
+TEXT = '<!channel> & "x"\r\nBcc: eve@example.com'
+MESSAGE = '<https://example.com|see> {{ index .Node.Annotations "note" }}'
+
+
+@pytest.fixture
+def send(world):
+    def prepare(type, config):
+        notifier = (type, {"message": MESSAGE} | config, {"type": "periodic"})
+        built = world({"default": cycle(notify="it")}, notify={"it": notifier})
+        built.add("n", None, {"note": TEXT} | data(default=[IN_MAINTENANCE, REQUIRED]))
+        [notify] = built.plan().notifications
+        return lambda kube=None: notify.deliver(notify.message, kube)
+
+    return prepare
+
+
+def test_webhook(send, receiver):
+    send("webhook", {"url": receiver.url, "headers": {"X-Token": 7}})()
+    [(_, headers, body)] = receiver.requests
+    assert headers["X-Token"] == "7"
+    message = f"<https://example.com|see> {TEXT}"
+    assert body == {"node": "n", "profile": "default", "state": IN_MAINTENANCE, "message": message}
+
+
+def test_slack_escapes_node_text_but_not_the_template(send, receiver):
+    send("slack", {"hook": receiver.url, "channel": "c"})()
+    text = '<https://example.com|see> &lt;!channel&gt; &amp; "x"\r\nBcc: eve@example.com'
+    assert receiver.bodies() == [{"text": text, "channel": "c"}]
+
+
+@pytest.mark.parametrize(
+    ("type", "reply", "problem"),
+    [
+        ("slack", (200, "no_service"), "no_service"),
+        ("webhook", (500, "oops"), "500: oops"),
+        ("webhook", (302, ""), "302"),
+    ],
+)
+def test_an_error_reply_fails(send, receiver, type, reply, problem):
+    receiver.reply = lambda _: reply
+    with pytest.raises(QueueworkerError, match=problem):
+        send(type, {"url": receiver.url, "hook": receiver.url, "channel": "c"})()
+
+
+def test_a_server_that_hangs_costs_one_timeout_and_no_secret(send, receiver, monkeypatch):
+    monkeypatch.setattr(endpoints, "TIMEOUT", 0.3)
+    receiver.reply = lambda _: None
+    for url in (f"{receiver.url}/secret", f"{receiver.url}/secret", f"http://127.0.0.1:{free_port()}/secret"):
+        with pytest.raises(QueueworkerError) as raised:
+            send("webhook", {"url": url})()
+        assert "secret" not in str(raised.value)
+    assert len(receiver.requests) == 1
+
+
+def test_workers_share_one_slack_thread_per_period(send, receiver, rig):
+    numbers = count(1)
+    receiver.reply = lambda _: (time.sleep(0.05), (200, {"ok": True, "ts": f"1.{next(numbers)}"}))[1]
+    lease = {"leaseName": "thread", "leaseNamespace": "default", "period": "1h"}
+    deliver = send(
+        "slackThread", {"token": "t", "channel": "c", "title": "T", "apiUrl": receiver.url} | lease
+    )
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(deliver, [rig.kube] * 4))
+    assert [body.get("thread_ts") for body in receiver.bodies()] == [None, *["1.1"] * 4]
+    assert "<" not in receiver.bodies()[1]["text"]
+    assert receiver.requests[0][1]["Authorization"] == "Bearer t"
+
+    rig.fleet.edit("default/thread", {"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}}, LEASES)
+    working, receiver.reply = receiver.reply, lambda _: (200, {"ok": False, "error": "invalid_auth"})
+    with pytest.raises(QueueworkerError, match="invalid_auth"):
+        deliver(rig.kube)
+    receiver.reply = working
+    deliver(rig.kube)
+    assert rig.kube.get(LEASES, "default/thread")["spec"]["holderIdentity"] == "1.6"
+
+
+@pytest.mark.filterwarnings("ignore:Requiring AUTH", "ignore:Session.login_data")
+def test_mail(send):
+    received = []
+
+    class Inbox:
+        async def handle_DATA(self, server, session, envelope):
+            received.append(envelope)
+            return "250 OK"
+
+    def authenticate(server, session, envelope, mechanism, given):
+        return AuthResult(success=(given.login, given.password) == (b"u", b"p"), handled=False)
+
+    options = {"authenticator": authenticate, "auth_required": True, "auth_require_tls": False}
+    server = Controller(Inbox(), "127.0.0.1", free_port(), server_hostname="localhost", **options)
+    server.start()
+    config = {
+        "address": f"127.0.0.1:{server.port}",
+        "from": "a@example.com",
+        "to": ["b@example.com", "c@example.com"],
+    }
+    config |= {"subject": "Hi\nBcc: x@example.com", "auth": True, "user": "u"}
+    try:
+        send("mail", config | {"password": "p"})()
+        with pytest.raises(QueueworkerError, match="535"):
+            send("mail", config | {"password": "wrong"})()
+    finally:
+        server.stop()
+    [envelope] = received
+    mail = message_from_bytes(envelope.content, policy=policy.default)
+    assert (envelope.rcpt_tos, mail["Bcc"]) == (["b@example.com", "c@example.com"], None)
+    assert TEXT in mail.get_content()

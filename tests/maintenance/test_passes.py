@@ -1,0 +1,202 @@
+import json
+from datetime import UTC, datetime
+
+import pytest
+
+from queueworker.kube.objects import annotations_of, labels_of
+from queueworker.syncs.intents import Setback
+from queueworker.syncs.maintenance.state import (
+    DATA,
+    IN_MAINTENANCE,
+    OPERATIONAL,
+    PROFILE_LABEL,
+    REQUIRED,
+    STATE_LABEL,
+)
+from tests.support.maintenance import cycle, data, go, state_of
+
+DUE = {"due": ""}
+BOTH = DUE | {PROFILE_LABEL: "a--b"}
+
+
+def hook(schedule="periodic", **config):
+    return (
+        "webhook",
+        {"url": "http://127.0.0.1", "message": "{{ .State }}"},
+        {"type": schedule, "config": config},
+    )
+
+
+def sent(plans):
+    return [notify.message.text for plan in plans for notify in plan.notifications]
+
+
+def test_a_new_node_gets_exactly_upstreams_annotation(world):
+    world = world({})
+    world.add("n")
+    assert len(world.settle()) == 2
+    assert labels_of(world.node()) == {STATE_LABEL: OPERATIONAL}
+    entry = '{"Transition":"2026-03-09T12:00:00Z","Current":"operational","Previous":"operational"}'
+    assert annotations_of(world.node()) == {
+        DATA: f'{{"Profiles":{{"default":{entry}}},"Notifications":{{}}}}'
+    }
+
+
+def test_an_unconfigured_profile_does_not_fall_back_to_default(world):
+    world = world({"default": cycle()})
+    world.add("n", DUE | {PROFILE_LABEL: "other"})
+    world.settle()
+    assert annotations_of(world.node())[DATA] == '{"Profiles":{},"Notifications":{}}'
+
+
+def test_one_step_per_pass_with_enter_after_the_move(world):
+    triggers = {
+        "mark": ("alterAnnotation", {"key": "x", "value": "1"}),
+        "hold": ("alterFinalizer", {"key": "example.com/hold"}),
+        "free": ("alterFinalizer", {"key": "example.com/hold", "remove": True}),
+    }
+    world = world({"default": cycle(on_admit="hold", enter="mark", on_leave="free")}, triggers=triggers)
+    world.add("n", DUE)
+    assert world.step().node_patch.events[0].reason == "ChangedMaintenanceState"
+    assert state_of(world.node()) == REQUIRED
+    assert world.step().node_patch.admission
+    assert "x" not in annotations_of(world.node())
+    assert world.node()["metadata"]["finalizers"] == ["example.com/hold"]
+    world.step()
+    assert annotations_of(world.node())["x"] == "1"
+    world.edit("n", {"metadata": {"labels": {"done": ""}}})
+    world.settle()
+    assert (state_of(world.node()), world.node()["metadata"]["finalizers"]) == (OPERATIONAL, [])
+
+
+def test_upstreams_state_is_left_byte_for_byte_and_the_older_format_is_migrated(world):
+    world = world({"default": cycle()})
+    world.add(
+        "n", {STATE_LABEL: IN_MAINTENANCE}, {DATA: data(default=[IN_MAINTENANCE])[DATA].replace("Cur", "cur")}
+    )
+    assert world.plan().node_patch is None
+    older = {
+        "LastTransition": "2023-02-07T18:20:05.123456789+01:00",
+        "ProfileStates": {"default": IN_MAINTENANCE},
+    }
+    world.add(
+        "old", None, {DATA: json.dumps(older | {"LastNotificationTimes": {"x": "2023-02-07T18:20:06Z"}})}
+    )
+    world.settle("old")
+    entry = [IN_MAINTENANCE, IN_MAINTENANCE, older["LastTransition"]]
+    assert annotations_of(world.node("old")) == data({"x": "2023-02-07T18:20:06Z"}, default=entry)
+
+
+@pytest.mark.parametrize("text", ["{", '{"Extra":1}', data(default=["resting"])[DATA], '{"Profiles":[]}'])
+def test_a_corrupt_annotation_is_reported_and_left_alone(world, text):
+    world = world({"default": cycle()})
+    world.add("n", DUE, {DATA: text})
+    plan = world.plan()
+    assert (plan.node_patch, plan.warnings[0].reason) == (None, "InvalidMaintenanceData")
+    assert "Repair it" in plan.error
+
+
+def test_two_profiles_never_enter_together(world):
+    world = world({"a": cycle(), "b": cycle()})
+    world.add("n", BOTH)
+    last = world.settle()[-1]
+    assert [state_of(world.node(), name) for name in "ab"] == [IN_MAINTENANCE, REQUIRED]
+    [transition] = last.report["profiles"][1]["applied"]["transitions"]
+    assert (transition["chain"]["passed"], transition["passed"]) == (True, False)
+
+
+def test_the_winners_own_triggers_run_and_staying_put_hides_later_transitions(world):
+    triggers = {name: ("alterLabel", {"key": name}) for name in ("first", "second")}
+    moves = [go("done", OPERATIONAL, "first"), go("!due", REQUIRED, "first"), go("due", REQUIRED, "second")]
+    world = world({"default": {OPERATIONAL: {"transitions": moves}}}, triggers=triggers)
+    world.add("n", DUE)
+    world.add("stays", DUE | {"done": ""})
+    world.settle()
+    world.settle("stays")
+    assert set(labels_of(world.node())) == {"due", "second", STATE_LABEL}
+    assert labels_of(world.node("stays")) == DUE | {"done": "", STATE_LABEL: OPERATIONAL}
+
+
+def test_a_broken_check_holds_back_its_own_profile_only(world):
+    broken = {OPERATIONAL: {"transitions": [go("due || version", REQUIRED)]}}
+    checks = {"version": ("clusterSemver", {"key": "absent"})}
+    world = world({"a": broken, "b": cycle(notify="hook")}, checks, notify={"hook": hook()})
+    world.add("n", BOTH)
+    plans = world.settle()
+    assert [state_of(world.node(), name) for name in "ab"] == [OPERATIONAL, IN_MAINTENANCE]
+    assert sent(plans) == [IN_MAINTENANCE]
+    assert plans[-1].error.startswith("profile a: check: version: the label absent is missing")
+    assert plans[-1].warnings[0].reason == "ChangeMaintenanceStateFailed"
+
+
+def test_a_failed_message_holds_the_entry_and_the_others_do_not_repeat(world):
+    world = world(
+        {"default": cycle(enter="drain", notify="good && bad")}, notify={"good": hook(), "bad": hook()}
+    )
+    world.add("n", DUE, data(default=[IN_MAINTENANCE, REQUIRED]))
+
+    def bad_fails(plan):
+        return {notify.id: Setback("down") for notify in plan.notifications if notify.notifier == "bad"}
+
+    world.step(setbacks=bad_fails)
+    again = world.step(setbacks=bad_fails, seconds=1)
+    assert [notify.notifier for notify in again.notifications] == ["bad"]
+    assert (again.node_patch, world.node()["spec"]) == (None, {})
+
+
+def test_removing_a_profile_mid_maintenance_warns(world):
+    world = world({"a": cycle()})
+    world.add("n", {PROFILE_LABEL: "b"}, data(a=[IN_MAINTENANCE], b=[IN_MAINTENANCE]))
+    plan = world.step()
+    assert "Profile a was removed from the label" in plan.node_patch.events[0].message
+    assert "Profile b was removed from the maintenance file" in plan.warnings[0].message
+    assert [state_of(world.node(), name) for name in "ab"] == [None, IN_MAINTENANCE]
+
+
+@pytest.mark.parametrize(
+    ("notifier", "state", "times"),
+    [
+        (hook(interval="20m"), REQUIRED, ["01 12:00", "01 12:20", "01 12:40"]),
+        (hook(interval="20m"), OPERATIONAL, ["01 12:00"]),
+        (hook("OneShot", delay="5m"), REQUIRED, ["01 12:05"]),
+        (
+            hook("scheduled", instant="12:30", weekdays=["sun", "tue"]),
+            REQUIRED,
+            ["01 12:30", "03 12:30", "08 12:30"],
+        ),
+    ],
+)
+def test_schedules_fire_on_their_own_timers(world, notifier, state, times):
+    world = world({"default": {state: {"notify": "hook"}}}, notify={"hook": notifier})
+    world.now = datetime(2026, 3, 1, 12, tzinfo=UTC)
+    world.add("n", None, data(default=[state, IN_MAINTENANCE, "2026-03-01T12:00:00Z"]))
+    seen, pause = [], 0
+    while len(seen) < 3 and world.now.day < 10:
+        plan = world.step(seconds=pause)
+        seen += [f"{world.now:%d %H:%M}"] * len(plan.notifications)
+        pause = 0 if plan.node_patch else plan.again
+    assert seen == times
+
+
+def test_a_clock_that_is_behind_neither_repeats_nor_skips_a_message(world):
+    profile = cycle(notify="hook") | {
+        REQUIRED: {"notify": "hook", "transitions": [go("due", IN_MAINTENANCE)]}
+    }
+    world = world({"default": profile}, notify={"hook": hook()})
+    world.add("n", DUE)
+    plans = [world.step(seconds=-60) for _ in range(5)]
+    assert sent(plans) == [REQUIRED, IN_MAINTENANCE]
+
+
+@pytest.mark.parametrize(
+    ("start", "cordoned_afterwards"),
+    [(data(default=[OPERATIONAL]), True), (data(default=[IN_MAINTENANCE]), False)],
+)
+def test_a_cordon_from_before_is_kept_and_an_inherited_one_released(world, start, cordoned_afterwards):
+    world = world({"default": cycle(on_admit="cordon", on_leave="uncordon")})
+    world.add("n", DUE, start, spec={"unschedulable": True})
+    world.settle()
+    world.edit("n", {"metadata": {"labels": {"done": ""}}})
+    world.settle()
+    assert world.node()["spec"].get("unschedulable", False) is cordoned_afterwards
+    assert list(annotations_of(world.node())) == [DATA]

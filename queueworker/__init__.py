@@ -6,9 +6,16 @@ from typing import TYPE_CHECKING
 from queueworker.errors import QueueworkerError, WriteFailed, WriteOutcomeUnknown, WriteWithdrawn
 
 if TYPE_CHECKING:
-    from queueworker.api import NodeWriter
+    from queueworker.api import ConfigOK, NodeWriter
 
-__all__ = ["NodeWriter", "QueueworkerError", "WriteFailed", "WriteOutcomeUnknown", "WriteWithdrawn"]
+__all__ = [
+    "ConfigOK",
+    "NodeWriter",
+    "QueueworkerError",
+    "WriteFailed",
+    "WriteOutcomeUnknown",
+    "WriteWithdrawn",
+]
 
 
 def __getattr__(name: str) -> object:

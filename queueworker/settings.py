@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, Va
 
 from queueworker.errors import UsageError
 from queueworker.formats import yamlfile
-from queueworker.formats.schema import Period, Section, problems, unknown_keys
+from queueworker.formats.schema import Period, Seconds, Section, problems, unknown_keys
 from queueworker.formats.selectors import DNS_LABEL, DNS_SUBDOMAIN, Selector
 
 
@@ -86,6 +86,14 @@ class Maintenance(Section):
     max_not_ready: Annotated[float, BeforeValidator(_percentage)] | None = None
 
 
+class NodeConfig(Section):
+    enabled: bool = True
+    init: File | None = None
+    namespaces: tuple[Namespace, ...] | None = None  # None: ours and kube-system
+    trial: Annotated[Seconds, Field(ge=0)] = 600
+    crash_loop_threshold: Annotated[int, Field(ge=0, strict=True)] = 10
+
+
 class Watcher(Section):
     resync: Period = 600
     timeout: Annotated[Period, Field(ge=1)] = 30
@@ -110,11 +118,17 @@ class Settings(Section):
     namespace: Namespace = "queueworker"
     masters: Masters = Masters()
     machines: Machines = Machines()
+    node_config: NodeConfig = NodeConfig()
     maintenance: Maintenance = Maintenance()
     watcher: Watcher = Watcher()
     worker: Worker = Worker()
     writer: Writer = Writer()
     journal: Journal = Journal()
+
+    @property
+    def config_namespaces(self) -> tuple[str, ...]:
+        listed = self.node_config.namespaces
+        return (self.namespace, "kube-system") if listed is None else listed
 
 
 def load_settings(path: Path | None) -> Settings:

@@ -4,14 +4,14 @@ import threading
 from collections.abc import Iterable, Mapping
 from secrets import token_hex
 
-from queueworker.kube.objects import Obj, Resource
+from queueworker.kube.objects import Obj, Resource, name_of
 from queueworker.queue.keyed import Priority
 from queueworker.queue.waiters import wake_affected
 from queueworker.role.context import Context
 from queueworker.store import snapshots
 from queueworker.store.feeder import Term
 from queueworker.store.snapshots import Command
-from queueworker.syncs.pauses import Pauses
+from queueworker.syncs.pauses import CONFIG_MAP, Pauses
 
 
 class Feed:
@@ -79,4 +79,4 @@ class Feed:
 
 
 def _lifts_a_pause(old: Obj | None, new: Obj | None) -> bool:
-    return bool(Pauses(old).all.keys() - Pauses(new).all.keys())
+    return bool(old and name_of(old) == CONFIG_MAP and Pauses(old).all.keys() - Pauses(new).all.keys())

@@ -1,5 +1,6 @@
 """The Python API, exported from `queueworker`."""
 
+from queueworker.api.config_ok import ConfigOK
 from queueworker.api.node_writer import NodeWriter
 
-__all__ = ["NodeWriter"]
+__all__ = ["ConfigOK", "NodeWriter"]

@@ -87,7 +87,7 @@ def parse(content: bytes, name: str) -> Document:
         raise YamlError(f"{name}: larger than the limit of {MAX_BYTES >> 20} MiB")
     document = Document(name)
     try:
-        text = _decode(content, name)
+        text = decode(content, name)
         _check_depth(text, name)
         roots = [root for root in yaml.compose_all(text, yaml.BaseLoader) if root.value != ""]
     except yaml.MarkedYAMLError as error:
@@ -105,7 +105,7 @@ def parse(content: bytes, name: str) -> Document:
     return document
 
 
-def _decode(content: bytes, name: str) -> str:
+def decode(content: bytes, name: str) -> str:
     try:
         return content.decode(json.detect_encoding(content))  # YAML's rules for this are JSON's
     except UnicodeDecodeError as error:

@@ -74,7 +74,7 @@ class Mailboxes:
         return dict(zip(nodes, pipeline.execute(), strict=True))
 
     def decode(self, node: str, stored: bytes) -> Write | None:
-        """What is no write at all is removed. One in a later format stays, for the writer that can read it."""
+        """What is no write at all is removed. One in a later format stays, for a later writer."""
         try:
             fields = orjson.loads(stored)
             if fields["v"] <= Write.v:

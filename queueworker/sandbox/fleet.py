@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from queueworker.formats.times import timestamp, utcnow
 from queueworker.kube import install
 from queueworker.kube.client import MERGE, STRATEGIC, Kube
-from queueworker.kube.objects import CRDS, NODES, PODS, Obj, Resource, condition_of, dig, name_of
+from queueworker.kube.objects import CONFIG_MAPS, CRDS, NODES, PODS, Obj, Resource, condition_of, dig, name_of
 from queueworker.sandbox.processes import wait_until
 
 MACHINES = Resource("cluster.k8s.io/v1alpha1", "machines")
@@ -71,6 +71,12 @@ class Fleet:
         self.kube.create(PODS, {"metadata": named, "spec": defaults | {"nodeName": node} | spec})
         running = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
         return self.edit(f"default/{name}", {"status": running}, PODS, "status")
+
+    def add_config(self, name: str, kubelet: str, namespace: str = "queueworker") -> Obj:
+        metadata = {"namespace": namespace, "name": name}
+        return self.kube.create(
+            CONFIG_MAPS, {"metadata": metadata, "data": {"kubelet": kubelet, "other": "x"}}
+        )
 
     def add_crd(self, crd: Obj) -> None:
         install.ensure(self.kube, CRDS, crd)

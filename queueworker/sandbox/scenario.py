@@ -19,6 +19,7 @@ from queueworker.kube.objects import (
     condition_of,
     dig,
     labels_of,
+    uid_of,
     version_of,
 )
 from queueworker.queue.state import QueueState, read_state
@@ -27,6 +28,7 @@ from queueworker.sandbox.fleet import MACHINES, MASTER, Fleet, small_crd
 from queueworker.sandbox.processes import QUEUEWORKER, wait_until
 from queueworker.syncs import masters, update_state
 from queueworker.syncs.maintenance.state import IN_MAINTENANCE, OPERATIONAL, STATE_LABEL
+from queueworker.syncs.node_config import kubelet, records
 
 MASTERS = ("master-1", "master-2", "master-3")
 WORKERS = tuple(f"node-{number}" for number in range(1, 7))
@@ -35,7 +37,7 @@ MACHINE_ANNOTATION = "cluster.k8s.io/machine"
 
 def write_settings(directory: Path) -> Path:
     path = directory / "settings.yaml"
-    path.write_text("maintenance:\n  file: maintenance.yaml\n")
+    path.write_text("maintenance:\n  file: maintenance.yaml\nnodeConfig:\n  trial: 1s\n")
     (directory / "maintenance.yaml").write_text(files(__package__).joinpath("maintenance.yaml").read_text())
     return path
 
@@ -56,7 +58,7 @@ class Scenario:
 
     def play(self) -> None:
         steps = (self._master_fails, self._machine_link, self._update_state, self._burst, self._requeue)
-        for step in (*steps, self._maintenance):
+        for step in (*steps, self._maintenance, self._node_config):
             self._console.print(f"\n{step.__doc__}", style="bold")
             step()
 
@@ -134,6 +136,31 @@ class Scenario:
                 break
         self._saw("all six are operational again", lambda: len(finished) == len(WORKERS))
         self._saw("their pods were evicted", lambda: not list(self._kube.items(PODS)))
+
+    def _node_config(self) -> None:
+        """A good config passes its trial, and a broken one falls back to it"""
+        good = uid_of(self._fleet.add_config("good", kubelet.DEFAULT + "maxPods: 150\n"))
+        self._fleet.add_config("broken", kubelet.DEFAULT + "maxPods: plenty\n")
+        self._cli("config", "assign", "queueworker/good", "node-3")
+        self._expect_config_ok("True")
+        file = Path(self._env["QUEUEWORKER_SETTINGS"]).with_name("kubelet.yaml")
+        self._cli("config", "fetch", "node-3", "--file", str(file))
+        self._saw("after its trial it is last-known-good", lambda: self._last_known_good() == good)
+        self._cli("config", "assign", "queueworker/broken", "node-3", "--force")
+        self._expect_config_ok("False")
+        self._cli("config", "fetch", "node-3", "--file", str(file))
+        self._saw("the node starts with the good config", lambda: "maxPods: 150" in file.read_text())
+
+    def _expect_config_ok(self, status: str) -> None:
+        def text() -> object:
+            condition = condition_of(self._fleet.node("node-3"), "ConfigOK") or {}
+            return condition.get("status") == status and f"{condition['message']}; {condition['reason']}"
+
+        self._saw(f"node-3 has ConfigOK={status}:", text)
+
+    def _last_known_good(self) -> str | None:
+        state = records.State.on(self._fleet.node("node-3"), records.STATE)
+        return state.last_known_good if state else None
 
     def _expect_degraded(self, status: str) -> None:
         def message() -> object:

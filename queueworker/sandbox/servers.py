@@ -44,6 +44,7 @@ class Cluster:
         self.directory = directory
         self.port = free_port()
         self.token = token_hex(16)
+        self.kubelet_token = token_hex(16)  # of a node named n
         self.certificate = directory / "apiserver.crt"
         self.audit_log = directory / "audit.log"
         self.kubeconfig = self.write_kubeconfig("kubeconfig", self.token)
@@ -52,7 +53,10 @@ class Cluster:
         self._servers = ExitStack()
 
     def __enter__(self) -> Self:
-        (self.directory / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
+        users = (
+            f"{self.token},admin,admin,system:masters\n{self.kubelet_token},system:node:n,n,system:nodes\n"
+        )
+        (self.directory / "tokens.csv").write_text(users)
         key: list[str | Path] = [
             program("openssl"),
             "genrsa",
@@ -131,7 +135,7 @@ class Cluster:
             "service-cluster-ip-range": "10.96.0.0/24",
             "endpoint-reconciler-type": "none",
             "enable-admission-plugins": "NodeRestriction",
-            "disable-admission-plugins": "ServiceAccount",
+            "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",  # both need a controller
         }
         if self._audit_policy:
             options |= {"audit-policy-file": self._audit_policy, "audit-log-path": self.audit_log}

@@ -20,7 +20,7 @@ RUN_ID = "string.match(redis.call('INFO', 'server'), 'run_id:(%x+)')"
 class _Redis(Redis):
     def parse_response(self, connection: Any, command_name: Any, **options: Any) -> Any:
         try:
-            return super().parse_response(connection, command_name, **options)
+            return super().parse_response(connection, command_name, **options)  # type: ignore[no-untyped-call]
         except exceptions.ReadOnlyError:
             # After a failover the name leads to the new primary, but open sockets stay with the old one.
             connection.disconnect()

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 
 from queueworker.kube.objects import NODES, Obj, Resource, dig, name_of, pick
 from queueworker.syncs.intents import LeaseClaim, Plan
+from queueworker.syncs.node_config.condition import TYPE as CONFIG_OK
 from queueworker.syncs.view import Cache, View
 
+_OUR_CONDITION = ("reason", "message", "lastTransitionTime")
 _NODE_INFO = (
     *("architecture", "bootID", "containerRuntimeVersion", "kernelVersion"),
     *("kubeletVersion", "operatingSystem", "osImage"),
@@ -30,7 +32,10 @@ def identity_of(obj: Obj, *metadata: str) -> Obj:
 
 
 def trim_node(node: Obj) -> Obj:
-    conditions = [pick(condition, "type", "status") for condition in dig(node, "status", "conditions") or ()]
+    conditions = [
+        pick(found, "type", "status", *_OUR_CONDITION if found.get("type") == CONFIG_OK else ())
+        for found in dig(node, "status", "conditions") or ()
+    ]
     return identity_of(node, "labels", "annotations", "finalizers", "deletionTimestamp") | {
         "spec": node.get("spec") or {},
         "status": {"conditions": conditions, "nodeInfo": pick(dig(node, "status", "nodeInfo"), *_NODE_INFO)},

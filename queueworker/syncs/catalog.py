@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 
-from queueworker.kube.objects import CONFIG_MAPS, Obj, Resource, annotations_of, digest, pick
+from queueworker.kube.objects import Obj, Resource, digest
 from queueworker.settings import Settings
-from queueworker.syncs.base import NODE_SOURCE, Source, Sync, identity_of
+from queueworker.syncs.base import NODE_SOURCE, Source, Sync
+from queueworker.syncs.config_maps import own_config_maps
 from queueworker.syncs.machines import MachinesSync
 from queueworker.syncs.maintenance.sync import MaintenanceSync
 from queueworker.syncs.masters import MastersSync
-from queueworker.syncs.pauses import AUTHORS, CONFIG_MAP
+from queueworker.syncs.node_config.sync import NodeConfigSync
 from queueworker.syncs.view import Cache
 
 
@@ -21,6 +22,7 @@ def _maintenance(settings: Settings) -> Sync | None:
 SYNCS: dict[str, Callable[[Settings], Sync | None]] = {
     "masters": lambda settings: MastersSync(settings.masters) if settings.masters.enabled else None,
     "machine": lambda settings: MachinesSync(settings.machines) if settings.machines.enabled else None,
+    "config": lambda settings: NodeConfigSync(settings) if settings.node_config.enabled else None,
     "maintenance": _maintenance,
 }
 
@@ -30,19 +32,24 @@ _LAYOUT = 1  # raise it when a release trims or indexes objects differently
 class Catalog:
     def __init__(self, settings: Settings) -> None:
         self.syncs = {name: sync for name, build in SYNCS.items() if (sync := build(settings))}
-        self.pause_source = Source(
-            CONFIG_MAPS, _trim_pauses, settings.namespace, {"fieldSelector": f"metadata.name={CONFIG_MAP}"}
-        )
+        self.pause_source = own_config_maps(settings.namespace)
         sources = [NODE_SOURCE, self.pause_source, *(s for sync in self.syncs.values() for s in sync.sources)]
         self.sources: dict[Resource, Source] = {source.resource: source for source in sources}
         # Snapshots made under another layout are thrown away, not compared.
         chosen = settings.model_dump(include={"namespace", "masters", "machines"})
-        self.layout = digest([_LAYOUT, list(self.syncs), chosen])
+        self.layout = digest(
+            [_LAYOUT, list(self.syncs), chosen, settings.config_namespaces, bool(settings.node_config.init)]
+        )
 
     @property
     def maintenance(self) -> MaintenanceSync | None:
         sync = self.syncs.get(MaintenanceSync.name)
         return sync if isinstance(sync, MaintenanceSync) else None
+
+    @property
+    def init_config(self) -> str | None:
+        sync = self.syncs.get(NodeConfigSync.name)
+        return sync.init_config if isinstance(sync, NodeConfigSync) else None
 
     def parse(self, key: str) -> tuple[Sync | None, str]:
         """A key's sync, if that is on, and its node."""
@@ -65,9 +72,3 @@ class Catalog:
 
     def _readers(self, resource: Resource) -> list[Sync]:
         return [sync for sync in self.syncs.values() if any(s.resource == resource for s in sync.sources)]
-
-
-def _trim_pauses(config_map: Obj) -> Obj:
-    trimmed = identity_of(config_map) | pick(config_map, "data")
-    trimmed["metadata"]["annotations"] = pick(annotations_of(config_map), AUTHORS)
-    return trimmed

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from queueworker.kube.objects import NODES, PODS, Obj, id_of, name_of
+from queueworker.kube.objects import NODES, PODS, Obj, dig, id_of, name_of
 from queueworker.kube.patches import replaced
 from queueworker.store.entry import Entry
-from queueworker.syncs.intents import Evict, NodePatch, Notify, Patch, Plan
+from queueworker.syncs.intents import Create, Delete, Evict, NodePatch, Notify, Patch, Plan
 
 
 def patch_entry(key: str, patch: Patch, target: Obj) -> Entry:
@@ -14,7 +14,17 @@ def patch_entry(key: str, patch: Patch, target: Obj) -> Entry:
 
 
 def node_entry(key: str, patch: NodePatch) -> Entry:
-    return patch_entry(key, Patch(NODES, patch.node, patch.body, patch.cause), patch.node)
+    node = patch.node
+    if types := {condition["type"] for condition in dig(patch.body, "status", "conditions") or ()}:
+        node = node | {
+            "status": {"conditions": [c for c in node["status"]["conditions"] if c["type"] in types]}
+        }
+    return patch_entry(key, Patch(NODES, node, patch.body, patch.cause), node)
+
+
+def object_entry(key: str, intent: Create | Delete) -> Entry:
+    action = "create" if isinstance(intent, Create) else "delete"
+    return Entry(action, key, f"{intent.resource}/{id_of(intent.obj)}", intent.cause)
 
 
 def notify_entry(key: str, notify: Notify) -> Entry:
@@ -30,5 +40,6 @@ def evict_entry(key: str, evict: Evict) -> Entry:
 def side_entries(key: str, plan: Plan) -> Iterator[Entry]:
     """All but the Node write."""
     yield from (patch_entry(key, patch, patch.target) for patch in plan.patches)
+    yield from (object_entry(key, intent) for intent in plan.creates + plan.deletes)
     yield from (notify_entry(key, notify) for notify in plan.notifications)
     yield from (evict_entry(key, evict) for evict in plan.evictions)

@@ -26,6 +26,20 @@ class Patch:
 
 
 @dataclass(frozen=True)
+class Create:
+    resource: Resource
+    obj: Obj
+    cause: str
+
+
+@dataclass(frozen=True)
+class Delete:
+    resource: Resource
+    obj: Obj
+    cause: str
+
+
+@dataclass(frozen=True)
 class NodePatch:
     """A proposal to the writer, valid while the fields that its sync reads stay as they are."""
 
@@ -33,6 +47,7 @@ class NodePatch:
     body: Obj
     cause: str
     events: tuple[Event, ...] = ()
+    status: bool = False  # a strategic merge patch of /status, which carries annotations too
     rules: str = ""  # the version of the sync's rules; the writer must hold the same
     profiles: tuple[str, ...] = ()  # pausing one of these voids it
     admission: Obj | None = None  # handed to the sync's `admit` in the writer
@@ -94,7 +109,7 @@ class Wait:
 
 @dataclass(frozen=True)
 class Setback:
-    """Why a notification or an eviction did not happen."""
+    """Why a creation, a notification or an eviction did not happen."""
 
     cause: str
     blocked: bool = False  # by a PodDisruptionBudget, which is no error
@@ -104,6 +119,8 @@ class Setback:
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     patches: tuple[Patch, ...] = ()  # applied in order
+    creates: tuple[Create, ...] = ()
+    deletes: tuple[Delete, ...] = ()
     shuffles: tuple[Shuffles, ...] = ()
     notifications: tuple[Notify, ...] = ()
     evictions: tuple[Evict, ...] = ()
@@ -115,5 +132,18 @@ class Plan:
     error: str | None = None  # fails the key, after the rest is carried out
     again: float | None = None  # seconds until the next run
     summary: str = ""  # the state of things, for people
+    since: str | None = None
     report: Obj | None = None  # the same in detail
     log_report: bool = False
+
+    @property
+    def acts(self) -> bool:
+        intents = (
+            self.patches,
+            self.creates,
+            self.deletes,
+            self.notifications,
+            self.evictions,
+            self.warnings,
+        )
+        return bool(self.node_patch or any(intents))

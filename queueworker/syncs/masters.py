@@ -104,7 +104,9 @@ class MastersSync(Sync):
         listed = {name: uids[name] for name in kept + added}
         if unknown or (UIDS in objects.annotations_of(target) and annotated | outdated != listed):
             patches.append(annotate(listed))
-        return Plan(patches=tuple(patches), summary=condition["message"])
+        return Plan(
+            patches=tuple(patches), summary=condition["message"], since=condition["lastTransitionTime"]
+        )
 
     def _condition(self, masters: dict[str, Obj], previous: Obj | None, now: str) -> Obj:
         reason = "MasterNodesReady"

@@ -1,6 +1,7 @@
 """Carries out the parts of a plan that are not Node writes, and journals each."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 
 from queueworker import logs
@@ -13,8 +14,8 @@ from queueworker.role.recorder import Recorder
 from queueworker.store import tallies
 from queueworker.store.entry import Entry
 from queueworker.store.snapshots import Command
-from queueworker.syncs.entries import evict_entry, notify_entry, patch_entry
-from queueworker.syncs.intents import Evict, Notify, Patch, Plan, Setback, Shuffles
+from queueworker.syncs.entries import evict_entry, notify_entry, object_entry, patch_entry
+from queueworker.syncs.intents import Create, Delete, Evict, Notify, Patch, Plan, Setback, Shuffles
 from queueworker.syncs.maintenance.profile_pass import FAILED
 from queueworker.syncs.pauses import Pause
 from queueworker.syncs.view import View
@@ -46,7 +47,10 @@ class Effects:
             latest[uid_of(patch.target)] = self._patch(patch, latest.get(uid_of(patch.target), patch.target))
         for counting in plan.shuffles:
             self._count(counting, view)
-        tried = {notify.id: self._notify(notify) for notify in plan.notifications}
+        for delete in plan.deletes:
+            self._delete(delete)
+        tried = {id_of(create.obj): self._create(create) for create in plan.creates}
+        tried |= {notify.id: self._notify(notify) for notify in plan.notifications}
         for evict in plan.evictions:
             tried[evict.id] = setback = self._evict(evict)
             if setback and setback.stalled:
@@ -90,6 +94,26 @@ class Effects:
     def _remember(self, patch: Patch, obj: Obj) -> None:
         trimmed = self._context.catalog.sources[patch.resource].trim(obj)
         self._context.snapshots.note_written(patch.resource, trimmed)
+
+    def _create(self, create: Create) -> Setback | None:
+        self.check_pauses()
+        entry = object_entry(self._key, create)
+        try:
+            self._context.kube.create(create.resource, create.obj)
+        except Conflict as error:
+            raise OutOfDate from error
+        except KubeError as error:
+            self._record_once(replace(entry, result=f"failed: {error}"))
+            return Setback(str(error))
+        self._recorder.record(entry)
+        return None
+
+    def _delete(self, delete: Delete) -> None:
+        self.check_pauses()
+        options = {"preconditions": {"uid": uid_of(delete.obj)}}
+        with suppress(NotFound, Conflict):
+            self._context.kube.request("DELETE", delete.resource.path(id_of(delete.obj)), options)
+            self._recorder.record(object_entry(self._key, delete))
 
     def _count(self, counting: Shuffles, view: View) -> None:
         if not self._was_done(counting.id):

@@ -51,14 +51,13 @@ class Run:
                 if attempt.retry_state.attempt_number > 1:
                     view = self._context.view()
                 plan = self._sync.decide(node_name, view)
-                acts = (
-                    plan.patches or plan.node_patch or plan.warnings or plan.notifications or plan.evictions
-                )
-                if acts and self._context.snapshots.epochs() != self._epochs:
+                if plan.acts and self._context.snapshots.epochs() != self._epochs:
                     raise OutOfDate  # the cache was dropped while the sync read it
                 self._setbacks = self._effects.carry_out(plan, view)
         if self._setbacks and plan.revise:
             plan = plan.revise(self._setbacks)
+        elif self._setbacks:
+            raise QueueworkerError("; ".join(setback.cause for setback in self._setbacks.values()))
         for warning in plan.warnings:
             self._effects.warn(warning)
         return plan
@@ -93,6 +92,7 @@ class Run:
             "before": node_entry(self._key, patch).before,
             "events": patch.events,
             "outcome": outcome,
+            "status": patch.status,
             "rules": patch.rules,
             "profiles": patch.profiles,
             "admission": patch.admission,

@@ -25,6 +25,7 @@ class Worker(Role):
         super().__init__(context)
         self._rules = Rules(self)
         self._rules_compared = self._owes_rerun = False
+        self._owes_init_config = context.catalog.init_config is not None
 
     def begin(self) -> None:
         self._rules.follow(self._rerun_under_new_rules)
@@ -33,6 +34,9 @@ class Worker(Role):
         return self._rules.state()
 
     def step(self) -> None:
+        if self._owes_init_config:  # it may differ from the copy that nodes fetch
+            self.context.sync_queue.add(["config"])
+            self._owes_init_config = False
         self._consumer.serve(self.running, self.setbacks.clear)
 
     @cached_property

@@ -2,6 +2,7 @@
 
 import time
 
+from queueworker.kube.client import STRATEGIC
 from queueworker.kube.election import Election, NotLeading
 from queueworker.kube.failures import KubeError
 from queueworker.kube.objects import NODES, Obj, name_of, version_of
@@ -28,12 +29,12 @@ class Nodes:
         if not self._election.leading:
             raise NotLeading
 
-    def patch(self, node: Obj, body: Obj) -> Obj:
+    def patch(self, node: Obj, body: Obj, *, status: bool = False) -> Obj:
         """Valid at this version of the Node only, so it cannot land after any later write."""
         self.check_leading()
         started = time.monotonic()
         try:
-            patched = self._kube.patch(NODES, node, body)
+            patched = self._kube.patch(NODES, node, body, *(("status", STRATEGIC) if status else ()))
         except KubeError as error:
             if time.monotonic() - started >= _STALLED and not 400 <= error.status < 500:
                 self._rest_until[name_of(node)] = time.monotonic() + REST

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from queueworker.errors import QueueworkerError
 from queueworker.kube.election import NotLeading
@@ -67,7 +68,8 @@ class Proposals:
         self._check_pauses(sync, write)
         if not write.detail["admission"]:
             as_seen = {"metadata": {"name": write.node, "resourceVersion": write.detail["version"]}}
-            return self._patch(sync, write, as_seen, lambda node: self._nodes.patch(node, write.patch))
+            plain = partial(self._nodes.patch, body=write.patch, status=write.detail["status"])
+            return self._patch(sync, write, as_seen, plain)
         node = self._still_as_read(sync, write)
         with self._admissions.admitting(sync, write, node) as patch:
             return self._patch(sync, write, node, patch)

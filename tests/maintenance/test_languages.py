@@ -176,7 +176,7 @@ def test_a_template_that_loads_renders(text):
 
 def test_versions_sort_by_semver():
     ordered = "1.0.0-alpha 1.0.0-alpha.1 1.0.0-alpha.beta 1.0.0-beta.2 1.0.0-beta.11 1.0.0+build 1.9.0 1.10.0"
-    assert sorted(ordered.split()[::-1], key=precedence) == ordered.split()
+    assert sorted(set(ordered.split()), key=precedence) == ordered.split()
     assert [precedence(text) for text in ("v1.0.0", "1.0", "01.0.0", "1.0.0-01")] == [None] * 4
 
 

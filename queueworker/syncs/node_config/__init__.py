@@ -1,0 +1,1 @@
+"""Kubelet configuration assigned to nodes, with a fallback, reported as the ConfigOK condition."""

@@ -1,0 +1,114 @@
+"""The Node annotations of this sync, and the checkpoints that they refer to."""
+
+import hashlib
+import re
+from datetime import datetime, timedelta
+from typing import Annotated, Self
+
+import orjson
+from pydantic import AwareDatetime, Field, ValidationError
+
+from queueworker.formats.schema import Section
+from queueworker.formats.selectors import DNS_LABEL, DNS_SUBDOMAIN
+from queueworker.kube.objects import Obj, annotations_of, dig, pick
+
+SOURCE = "queueworker.dev/config-source"  # set by `config assign`
+STATE = "queueworker.dev/config-state.v1"  # by the sync
+STARTS = "queueworker.dev/config-starts.v1"  # by `config fetch`, on the node
+REPORT = "queueworker.dev/config-report.v1"  # by `config report`
+FAILURE = "queueworker.dev/config-sync-failure.v1"  # likewise
+ANNOTATIONS = (SOURCE, STATE, STARTS, REPORT, FAILURE)
+
+DATA_KEY = "kubelet"
+CHECKPOINT_PREFIX = "queueworker-config-"
+INIT = "init"  # in the place of a UID: the copy of the init config
+CHECKSUM = "queueworker.dev/sha256.v1"
+
+Uid = Annotated[str, Field(pattern=r"^[0-9a-z-]{1,64}$")]
+
+
+class BadReference(ValueError):
+    pass
+
+
+class Record(Section):
+    @classmethod
+    def on(cls, node: Obj, annotation: str) -> Self | None:
+        """None if it is absent or unreadable: a node can write anything into its own annotations."""
+        try:
+            return cls.model_validate_json(annotations_of(node).get(annotation, ""))
+        except ValidationError:
+            return None
+
+    def encode(self) -> str:
+        return self.model_dump_json(by_alias=True, exclude_none=True)
+
+
+class Trial(Section):
+    """The terms, so that the node can apply them by itself."""
+
+    id: str  # new for each assignment
+    seconds: Annotated[float, Field(ge=0, le=1e10)]
+    threshold: int
+
+
+class State(Record):
+    current: Uid | None = None  # None, here and below, means the local config
+    checksum: str | None = None
+    last_known_good: Uid | None = None
+    use: Uid | None = None  # what the node should start with
+    trial: Trial | None = None
+
+
+class Starts(Record):
+    last: AwareDatetime
+    trial: str | None = None
+    first: AwareDatetime | None = None
+    count: int = 0  # within that trial
+
+    def trial_left(self, trial: Trial, now: datetime) -> float | None:
+        """None if the node has not started with this config."""
+        if self.trial != trial.id or self.first is None:
+            return None
+        return trial.seconds - (now - self.first) / timedelta(seconds=1)
+
+    def is_crash_loop(self, trial: Trial) -> bool:
+        return self.trial == trial.id and self.count > trial.threshold
+
+
+def read_source(text: str) -> Obj:
+    try:
+        reference = orjson.loads(text)
+    except orjson.JSONDecodeError:
+        raise BadReference(f"invalid NodeConfigSource, annotation {SOURCE} is not valid JSON") from None
+    if reference in (None, {}):
+        raise BadReference("invalid NodeConfigSource, exactly one subfield must be non-nil, but all were nil")
+    fields = [dig(reference, name) for name in ("namespace", "name", "uid")]
+    if not all(field and isinstance(field, str) for field in fields):
+        raise BadReference("invalid ObjectReference, all of UID, Name, and Namespace must be specified")
+    if not re.fullmatch(f"{DNS_LABEL}/{DNS_SUBDOMAIN}/{DNS_LABEL}", "/".join(fields)):
+        raise BadReference("invalid ObjectReference, UID, Name, or Namespace is malformed")
+    return pick(reference, "namespace", "name", "uid")
+
+
+def checkpoint_id(namespace: str, uid: str) -> str:
+    return f"{namespace}/{CHECKPOINT_PREFIX}{uid}"
+
+
+def checkpoint(namespace: str, uid: str, text: str) -> Obj:
+    metadata = {
+        "namespace": namespace,
+        "name": CHECKPOINT_PREFIX + uid,
+        "annotations": {CHECKSUM: checksum(text)},
+    }
+    return {"metadata": metadata, "immutable": uid != INIT, "data": {DATA_KEY: text}}
+
+
+def content_of(checkpoint: Obj | None) -> str | None:
+    """None if it is missing, or is not what we saved."""
+    text: str = dig(checkpoint, "data", DATA_KEY) or ""
+    return text if annotations_of(checkpoint).get(CHECKSUM) == checksum(text) else None
+
+
+def checksum(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -116,6 +116,7 @@ class Journal(Section):
 
 class Settings(Section):
     namespace: Namespace = "queueworker"
+    dry_run: bool = False
     masters: Masters = Masters()
     machines: Machines = Machines()
     node_config: NodeConfig = NodeConfig()

@@ -25,6 +25,8 @@ class Reflector:
         self._resource = source.resource
         self._digests: dict[str, str] = {}  # so that a kubelet heartbeat costs no trip to Redis
         self._version: str | None = None
+        for result in ("stored", "filtered"):
+            context.metrics.events.labels(str(source.resource), result)
         self._installed: bool | None = None
 
     def run(self) -> None:

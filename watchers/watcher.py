@@ -13,6 +13,7 @@ from queueworker.role.lifecycle import Role
 from queueworker.store import feeder
 from queueworker.store.roster import Roster
 from watchers.feed import Feed
+from watchers.fleet_metrics import FleetMetrics
 from watchers.reflector import Reflector
 
 _TICK = 0.5
@@ -25,6 +26,7 @@ class Watcher(Role):
         super().__init__(context)
         self.reflectors: list[Reflector] = []
         self._leader = context.metrics.leader.labels(self.name)
+        context.metrics.registry.register(FleetMetrics(context, lambda: self.reflectors))
 
     def step(self) -> None:
         term = feeder.acquire(self.context.redis)

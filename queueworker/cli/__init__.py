@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from queueworker.cli import config, inspection, node, roles, setup, validate
+from queueworker.cli import config, inspection, node, pausing, questions, roles, setup, validate
 from queueworker.errors import QueueworkerError
 
 
@@ -19,7 +19,7 @@ def cli() -> None:
     """
 
 
-for module in (setup, roles, inspection, node, config, validate):
+for module in (setup, roles, inspection, questions, pausing, node, config, validate):
     for command in module.COMMANDS:
         cli.add_command(command)
 

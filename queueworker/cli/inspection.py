@@ -25,23 +25,22 @@ def status(context: "Context", output: str) -> None:
     \b
     Example: queueworker status -o json
     """
-    from queueworker.kube.failures import KubeError
     from queueworker.reports.status import status
 
-    away = None
-    try:
-        context.verify()
-    except KubeError as error:  # what Redis knows is still worth showing
-        away = error
-    show(output, status(context), _print_status)
+    away = context.verify_if_reachable()
+    show(output, status(context, None if away else context.pause_switch.current()), _print_status)
     if away:
         raise away
 
 
 def _print_status(report: Report) -> None:
+    banners = [f"PAUSED: {pause['text']}" for pause in report["pauses"]]
+    banners += ["DRY RUN: nothing is written"] * report["dryRun"]
+    for banner in banners:
+        line(banner, "yellow", bold=True)
     for problem in report["problems"]:
         line(f"! {problem}", "red")
-    if report["problems"]:
+    if banners or report["problems"]:
         line()
     if report["roles"]:
         states = {True: "leading", False: "standing by", None: "running"}

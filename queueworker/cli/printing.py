@@ -7,8 +7,11 @@ from typing import TypeVar
 
 import click
 
+from queueworker.reports.wording import Line
+
 T = TypeVar("T")
 
+_COLOURS = {"good": "green", "bad": "red", "warn": "yellow"}
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -21,6 +24,13 @@ def show(output: str, report: T, as_text: Callable[[T], object]) -> None:
 
 def line(text: str = "", colour: str | None = None, *, bold: bool = False) -> None:
     click.secho(_CONTROL.sub(" ", text).rstrip(), fg=colour, bold=bold or None)
+
+
+def lines(found: Iterable[Line]) -> None:
+    for depth, text, tone in found:
+        if tone == "title" and not text.startswith("Node "):
+            line()
+        line("  " * depth + text, _COLOURS.get(tone), bold=tone == "title")
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -78,9 +78,23 @@ def up(context: "Context", workers: int, listen: tuple[str, int], log_format: st
     run_all_roles(context, workers, listen, log_format)
 
 
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion(shell: str) -> None:
+    """Print the script for shell completion.
+
+    \b
+    Example: eval "$(queueworker completion bash)"
+    """
+    from click.shell_completion import shell_complete
+
+    root = click.get_current_context().find_root().command
+    shell_complete(root, {}, "queueworker", "_QUEUEWORKER_COMPLETE", f"{shell}_source")
+
+
 def _unwind_on_signals(exit_code: int) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: sys.exit(exit_code))
 
 
-COMMANDS = (demo, install, up)
+COMMANDS = (demo, install, up, completion)

@@ -9,7 +9,7 @@ from redis import RedisError
 from waitress.server import create_server
 
 from queueworker import logs
-from queueworker.dashboard import rq_pages
+from queueworker.dashboard import node_pages, rq_pages
 from queueworker.dashboard.guards import guard, is_loopback
 from queueworker.errors import QueueworkerError, UsageError
 from queueworker.queue.outcomes import describe
@@ -24,6 +24,7 @@ def create_app(context: Context, password: str | None) -> Flask:
     guard(app, password)
     address = urlsplit(context.redis_url or "")
     rq_pages.mount(app, context.redis, shown_as=address.netloc.rpartition("@")[2] + address.path)
+    app.register_blueprint(node_pages.pages(context))
     app.add_url_rule("/healthz", "healthz", lambda: "ok\n")
     for kind in (RedisError, QueueworkerError):
         app.register_error_handler(kind, lambda error: Response(describe(error), 503, mimetype="text/plain"))
@@ -40,5 +41,5 @@ def serve(context: Context, host: str, port: int, password: str | None) -> None:
         raise cannot_listen(host, port, error) from error
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # waitress winds down on KeyboardInterrupt
-    logs.info("started", role="dashboard", url=f"http://{f'[{host}]' if ':' in host else host}:{port}/")
+    logs.info("started", role="dashboard", url=f"http://{f'[{host}]' if ':' in host else host}:{port}/nodes")
     server.run()

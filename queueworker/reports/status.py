@@ -1,20 +1,38 @@
 """Who is running, what is waiting, and what is wrong."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 
 from queueworker.kube.objects import NODES, Obj
 from queueworker.queue.state import read_state
+from queueworker.reports.fleet import stuck_drains
 from queueworker.role.context import Context
 from queueworker.store.roster import Roster
+from queueworker.syncs.catalog import SYNCS
+from queueworker.syncs.pauses import EVERYTHING, Pauses
 
 _COMMANDS = {"watcher": "watch", "worker": "work", "writer": "write"}
 
 
-def status(context: Context) -> Obj:
+def status(context: Context, pauses: Pauses | None = None) -> Obj:
+    """Without `pauses`, those that the watcher last saw."""
+    pauses = pauses or context.view().pauses
     members = Roster(context.redis).members()
     epochs = context.snapshots.epochs()
     states = {queue.name: read_state(queue) for queue in (context.sync_queue, context.write_queue)}
+    problems = [*_problems(members, epochs)]
+    problems += [
+        f"the drain of {node} is overdue; see `queueworker explain {node}`" for node in stuck_drains(context)
+    ]
+    forms = "all, sync.NAME, profile.NAME or node.NAME"
+    problems += [
+        f'the pause "{scope}" stops nothing; name it {forms}' for scope in pauses.all if not _is_known(scope)
+    ]
     return {
+        "pauses": [
+            asdict(pause) | {"text": str(pause)} for pause in pauses.all.values() if _is_known(pause.scope)
+        ],
+        "dryRun": context.settings.dry_run,
         "roles": [{"role": m["role"], "id": m["id"], "leading": m.get("leading")} for m in members],
         "resources": {name: {"installed": epoch["installed"]} for name, epoch in sorted(epochs.items())},
         "nodes": context.snapshots.count(NODES),
@@ -34,8 +52,15 @@ def status(context: Context) -> Obj:
             for state in states.values()
             for key, failure in state.failing.items()
         ],
-        "problems": list(dict.fromkeys(_problems(members, epochs))),
+        "problems": list(dict.fromkeys(problems)),
     }
+
+
+def _is_known(scope: str) -> bool:
+    kind, _, name = scope.partition(".")
+    return scope == EVERYTHING or (
+        name in SYNCS if kind == "sync" else kind in ("profile", "node") and bool(name)
+    )
 
 
 def _problems(members: list[Obj], epochs: dict[str, Obj]) -> Iterator[str]:

@@ -9,6 +9,7 @@ from redis import Redis
 
 from queueworker.errors import QueueworkerError
 from queueworker.formats.times import utcnow
+from queueworker.kube.failures import KubeError
 from queueworker.kube.objects import CONFIG_MAPS, NAMESPACES, uid_of
 from queueworker.metrics import Metrics
 from queueworker.queue.keyed import NODE_WRITES, SYNC, KeyedQueue
@@ -88,7 +89,15 @@ class Context:
 
     def verify(self) -> None:
         """Make sure that Redis and the cluster answer, and belong together."""
-        connection.claim_database(self.redis, self._cluster_id, self.kube.host)
+        connection.claim_database(self.redis, self._cluster_id, self.kube.host, dry_run=self.settings.dry_run)
+
+    def verify_if_reachable(self) -> KubeError | None:
+        """For commands that are still of use with only Redis to go on."""
+        try:
+            self.verify()
+        except KubeError as error:
+            return error
+        return None
 
     def close(self) -> None:
         for name in ("kube", "redis"):

@@ -59,7 +59,7 @@ def run(*, once: bool) -> None:
         exports = env | {"PATH": f"{Path(sys.executable).parent}:{tools}:"}
         lines = [f"export {name}={shlex.quote(value)}" for name, value in exports.items()]
         (directory / "env").write_text("\n".join(lines) + '"$PATH"\n')
-        console.print(f"\nDashboard:  http://{address}/\nLogs:       {directory}\nIn another terminal:")
+        console.print(f"\nDashboard:  http://{address}/nodes\nLogs:       {directory}\nIn another terminal:")
         console.print(f"  . {directory}/env\n  kubectl get nodes,controlplanes\n  queueworker status")
         if once:
             console.print("\nStopping now. Leave out --once to keep it all running.")

@@ -1,6 +1,7 @@
 """The demo's story. Each line is printed only after it was read back from the cluster or the queue."""
 
 import os
+import shlex
 import subprocess
 from collections.abc import Callable
 from importlib.resources import files
@@ -58,7 +59,7 @@ class Scenario:
 
     def play(self) -> None:
         steps = (self._master_fails, self._machine_link, self._update_state, self._burst, self._requeue)
-        for step in (*steps, self._maintenance, self._node_config):
+        for step in (*steps, self._maintenance, self._node_config, self._pause):
             self._console.print(f"\n{step.__doc__}", style="bold")
             step()
 
@@ -151,6 +152,24 @@ class Scenario:
         self._cli("config", "fetch", "node-3", "--file", str(file))
         self._saw("the node starts with the good config", lambda: "maxPods: 150" in file.read_text())
 
+    def _pause(self) -> None:
+        """A pause holds a node, and explain, plan and the journal say what is going on"""
+        self._cli("pause", "--node", "node-4", "--reason", "a demonstration")
+        self._saw("the watcher has seen the pause", lambda: bool(self._context.view().pauses.all))
+        self._did("node-4 is labelled example.com/reboot=needed")
+        self._fleet.label("node-4", {"example.com/reboot": "needed"})
+        self._says("node node-4 is paused by admin", "explain", "node-4")
+        self._says("operational -> maintenance-required", "plan")
+        self._cli("resume", "--node", "node-4")
+        self._saw(
+            "node-4 has been rebooted", lambda: "done" in labels_of(self._fleet.node("node-4")).values()
+        )
+        self._says("in-maintenance -> operational", "journal", "node-4", "-n", "3")
+
+    def _says(self, text: str, *arguments: str) -> None:
+        output = self._cli(*arguments).splitlines()
+        self._saw("it says:", lambda: next((line.strip() for line in output if text in line), None))
+
     def _expect_config_ok(self, status: str) -> None:
         def text() -> object:
             condition = condition_of(self._fleet.node("node-3"), "ConfigOK") or {}
@@ -181,13 +200,14 @@ class Scenario:
     def _attempts(self, key: str) -> int:
         return int(self._queue().failing.get(key, {}).get("attempts", 0))
 
-    def _cli(self, *arguments: str) -> None:
-        self._console.print(f"  $ queueworker {' '.join(arguments)}", style="cyan")
+    def _cli(self, *arguments: str) -> str:
+        self._console.print(f"  $ queueworker {shlex.join(arguments)}", style="cyan")
         done = subprocess.run(
             [*QUEUEWORKER, *arguments], env=os.environ | self._env, capture_output=True, text=True
         )
         if done.returncode:
             raise QueueworkerError(done.stderr.strip().removeprefix("queueworker: "))
+        return done.stdout
 
     def _did(self, what: str) -> None:
         self._console.print(f"  > {what}")

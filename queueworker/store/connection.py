@@ -69,9 +69,9 @@ def check_server(redis: Redis) -> str | None:
     return None
 
 
-def claim_database(redis: Redis, cluster: str, host: str) -> None:
+def claim_database(redis: Redis, cluster: str, host: str, *, dry_run: bool) -> None:
     """Tie an empty database to this cluster, and refuse one that belongs to another."""
-    mine: dict[str, Any] = {"format": FORMAT, "cluster": cluster, "host": host}
+    mine: dict[str, Any] = {"format": FORMAT, "cluster": cluster, "host": host, "dryRun": dry_run}
     if not (stored := redis.get(_OWNER)):
         redis.set(_OWNER, orjson.dumps(mine), nx=True)
         stored = redis.get(_OWNER)
@@ -84,3 +84,6 @@ def claim_database(redis: Redis, cluster: str, host: str) -> None:
             f"this Redis database belongs to another cluster (first reached at {owner['host']}), "
             f"not the one at {host}; check the kubeconfig's context, or {remedy}"
         )
+    if owner["dryRun"] != dry_run:
+        theirs = "a dry run, and these settings lack `dryRun: true`" if owner["dryRun"] else "a live install"
+        raise UsageError(f"this Redis database belongs to {theirs}; {remedy}")

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+DRY_RUN = "dry-run"  # the result of what only would have been done
+
 
 @dataclass(frozen=True)
 class Entry:

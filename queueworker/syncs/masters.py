@@ -18,7 +18,7 @@ from queueworker.syncs.view import Cache, View
 CONDITION = "NodeControllerDegraded"
 EVENT_SOURCE = "queueworker-node-controller"
 UIDS = "queueworker.dev/master-uids.v1"  # stands in for `nodeUID` where the CRD would drop that
-_MASTER = "master"
+MASTER = "master"
 
 
 class MastersSync(Sync):
@@ -35,7 +35,7 @@ class MastersSync(Sync):
         return [uid_of(node), is_ready(node)] if self._is_master(node) else None
 
     def terms(self, resource: Resource, obj: Obj) -> Iterable[str]:
-        return [_MASTER] if resource == NODES and self._is_master(obj) else []
+        return [MASTER] if resource == NODES and self._is_master(obj) else []
 
     def keys(self, resource: Resource, old: Obj | None, new: Obj | None, cache: Cache) -> Iterable[str]:
         if resource != NODES:
@@ -54,7 +54,7 @@ class MastersSync(Sync):
         target = view.get(self._resource, self._settings.target.name)
         if target is None:
             return Plan(summary=f"{self._resource}/{self._settings.target.name} does not exist")
-        nodes = {name_of(node): node for node in view.find(NODES, _MASTER) if self._is_master(node)}
+        nodes = {name_of(node): node for node in view.find(NODES, MASTER) if self._is_master(node)}
         for name in _entries(target).keys() - nodes.keys():
             if node := view.live(NODES, name):
                 nodes[name] = node

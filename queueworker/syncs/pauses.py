@@ -1,6 +1,5 @@
 """Pauses: the keys of one ConfigMap, so that they survive Redis and kubectl alone can set them."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -9,7 +8,6 @@ from queueworker.kube.objects import Obj, dig, json_annotation
 CONFIG_MAP = "queueworker-pause"
 AUTHORS = "queueworker.dev/paused-by.v1"
 EVERYTHING = "all"
-SCOPE = re.compile(r"all|(sync|profile|node)\..+")
 
 
 def scope_of(kind: str, name: str) -> str:

@@ -12,9 +12,16 @@ from queueworker.queue.outcomes import describe
 from queueworker.role.context import Context
 from queueworker.role.recorder import Recorder
 from queueworker.store import tallies
-from queueworker.store.entry import Entry
+from queueworker.store.entry import DRY_RUN, Entry
 from queueworker.store.snapshots import Command
-from queueworker.syncs.entries import evict_entry, notify_entry, object_entry, patch_entry
+from queueworker.syncs.entries import (
+    evict_entry,
+    node_entry,
+    notify_entry,
+    object_entry,
+    patch_entry,
+    side_entries,
+)
 from queueworker.syncs.intents import Create, Delete, Evict, Notify, Patch, Plan, Setback, Shuffles
 from queueworker.syncs.maintenance.profile_pass import FAILED
 from queueworker.syncs.pauses import Pause
@@ -56,6 +63,21 @@ class Effects:
             if setback and setback.stalled:
                 break
         return {id: setback for id, setback in tried.items() if setback}
+
+    def rehearse(self, plan: Plan) -> Plan:
+        """For a dry run: journal each intent once. The Node patch goes to the writer once, to be counted."""
+
+        def is_new(entry: Entry) -> bool:
+            id = digest([entry.action, entry.object, entry.cause, entry.before])  # `after` holds the time
+            if not (known := self._was_done(id)):
+                self.done.append(id)
+            return not known
+
+        warnings = [Entry("event", self._key, w.reason, w.message) for w in plan.warnings]
+        for entry in filter(is_new, [*side_entries(self._key, plan), *warnings]):
+            self._recorder.record(replace(entry, result=DRY_RUN))
+        propose = plan.node_patch and is_new(node_entry(self._key, plan.node_patch))
+        return plan if propose else replace(plan, node_patch=None)
 
     def warn(self, warning: Event) -> None:
         if not self._was_done(digest(warning)) and self._recorder.emit(warning):

@@ -12,10 +12,12 @@ from queueworker.queue.mailboxes import Write
 from queueworker.queue.outcomes import Outcome, Result
 from queueworker.role.context import Context
 from queueworker.store.memos import remember
+from queueworker.store.snapshots import Command
 from queueworker.syncs.base import Sync
 from queueworker.syncs.entries import node_entry
-from queueworker.syncs.intents import NodePatch, Plan
+from queueworker.syncs.intents import NodePatch, Plan, Setback
 from queueworker.syncs.view import View
+from queueworker.worker import fights
 from queueworker.worker.deadline import deadline
 from queueworker.worker.effects import Effects, OutOfDate, Paused
 
@@ -28,6 +30,8 @@ class Run:
         self._epochs = epochs
         self._memo = memo
         self._effects = Effects(context, key, memo.get("done", ()))
+        self._setbacks: dict[str, Setback] = {}
+        self._landed: Command | None = None
 
     def result(self, view: View) -> Result:
         try:
@@ -39,6 +43,10 @@ class Run:
             # Resuming adds every key. A pause that the cache has yet to show is looked at again sooner.
             known = paused.pause.scope in view.pauses.all
             return self._cut_short(Outcome("postponed", after=None if known else 1), places=())
+        except fights.Fight as fight:
+            if fight.warning:
+                self._effects.warn(fight.warning)
+            return self._cut_short(Outcome.of(fight))
         except Exception as error:
             return self._cut_short(Outcome.of(error))
 
@@ -53,7 +61,12 @@ class Run:
                 plan = self._sync.decide(node_name, view)
                 if plan.acts and self._context.snapshots.epochs() != self._epochs:
                     raise OutOfDate  # the cache was dropped while the sync read it
+                if self._context.settings.dry_run:
+                    return self._effects.rehearse(plan)
+                self._landed = fights.check(self._context, self._key, plan, view)
                 self._setbacks = self._effects.carry_out(plan, view)
+        if self._landed and plan.patches:
+            self._effects.commands.append(self._landed)
         if self._setbacks and plan.revise:
             plan = plan.revise(self._setbacks)
         elif self._setbacks:
@@ -81,7 +94,7 @@ class Run:
         done = list(dict.fromkeys([*self._memo.get("done", ()), *self._effects.done]))[-200:]
         return Result(self._key, outcome, self._commands(self._memo | {"done": done}), places=places)
 
-    def _commands(self, memo: Obj) -> tuple[list[str], ...]:
+    def _commands(self, memo: Obj) -> tuple[Command, ...]:
         memo = {name: value for name, value in memo.items() if value}
         return (*self._effects.commands, *([] if memo == self._memo else [remember(self._key, memo)]))
 
@@ -93,6 +106,7 @@ class Run:
             "events": patch.events,
             "outcome": outcome,
             "status": patch.status,
+            "landed": self._landed,
             "rules": patch.rules,
             "profiles": patch.profiles,
             "admission": patch.admission,

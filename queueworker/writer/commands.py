@@ -5,13 +5,12 @@ from dataclasses import replace
 from queueworker.errors import QueueworkerError
 from queueworker.kube.election import NotLeading
 from queueworker.kube.failures import KubeError, retrying_conflicts
-from queueworker.kube.objects import NODES, Obj, uid_of, version_of
+from queueworker.kube.objects import Obj, uid_of, version_of
 from queueworker.kube.patches import merged, replaced
-from queueworker.queue.mailboxes import KEY_PREFIX, Write
+from queueworker.queue.mailboxes import Write
 from queueworker.role.context import Context
 from queueworker.role.recorder import Recorder
-from queueworker.store.entry import Entry
-from queueworker.writer.nodes import Nodes, fence
+from queueworker.writer.nodes import Nodes, entry_of, fence
 
 
 class Commands:
@@ -28,7 +27,7 @@ class Commands:
             raise
         except QueueworkerError as error:
             self._mailboxes.setback(write, str(error), refused=False)
-            self._recorder.record(replace(_entry(write, None), result=f"failed: {error}"))
+            self._recorder.record(replace(entry_of(write, None), result=f"failed: {error}"))
             if isinstance(error, KubeError) and error.transient:
                 raise
             self._mailboxes.answer(write, "refused")
@@ -56,17 +55,5 @@ class Commands:
         except QueueworkerError as error:
             self._mailboxes.setback(write, str(error), refused=not getattr(error, "may_have_landed", False))
             raise
-        self._mailboxes.answer(
-            write, "landed", [self._recorder.note(_entry(replace(write, patch=patch), node))]
-        )
-
-
-def _entry(write: Write, node: Obj | None) -> Entry:
-    return Entry(
-        action="patch",
-        key=KEY_PREFIX + write.node,
-        object=f"{NODES}/{write.node}",
-        cause=write.cause,
-        before=node and replaced(node, write.patch),
-        after=write.patch,
-    )
+        entry = entry_of(replace(write, patch=patch), replaced(node, patch))
+        self._mailboxes.answer(write, "landed", [self._recorder.note(entry)])

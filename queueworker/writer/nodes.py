@@ -7,7 +7,9 @@ from queueworker.kube.election import Election, NotLeading
 from queueworker.kube.failures import KubeError
 from queueworker.kube.objects import NODES, Obj, name_of, version_of
 from queueworker.kube.patches import annotating
+from queueworker.queue.mailboxes import KEY_PREFIX, Write
 from queueworker.role.context import Context
+from queueworker.store.entry import Entry
 from queueworker.writer.ledger import Ledger
 
 FENCE = "queueworker.dev/fence"
@@ -53,3 +55,8 @@ class Nodes:
 def fence(node: Obj) -> Obj:
     """A patch that moves the Node's version, so that a request still on its way can no longer land."""
     return annotating({FENCE: version_of(node)})
+
+
+def entry_of(write: Write, before: object) -> Entry:
+    key = write.key or KEY_PREFIX + write.node
+    return Entry("patch", key, f"{NODES}/{write.node}", write.cause, before, write.patch)

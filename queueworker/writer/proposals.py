@@ -14,10 +14,9 @@ from queueworker.queue.outcomes import Outcome
 from queueworker.role.context import Context
 from queueworker.role.recorder import Recorder
 from queueworker.store import snapshots
-from queueworker.store.entry import Entry
 from queueworker.syncs.base import Sync, trim_node
 from queueworker.writer.admissions import Admissions, Refused
-from queueworker.writer.nodes import Nodes
+from queueworker.writer.nodes import Nodes, entry_of
 
 _FOR_THE_CACHE = 0.1  # after a refusal, time for the worker's view to catch up with ours
 
@@ -36,9 +35,7 @@ class Proposals:
 
     def apply(self, write: Write) -> None:
         settle = self._context.mailboxes.settle
-        entry = Entry(
-            "patch", str(write.key), f"{NODES}/{write.node}", write.cause, write.detail["before"], write.patch
-        )
+        entry = entry_of(write, write.detail["before"])
         try:
             node = self._send(write)
         except NotLeading:
@@ -57,6 +54,7 @@ class Proposals:
             for event in write.detail["events"]:
                 self._recorder.emit(Event(**event))
             commands = [snapshots.written(NODES, trim_node(node)), self._recorder.note(entry)]
+            commands += filter(None, [write.detail["landed"]])
             settle(write, Outcome(**write.detail["outcome"]), commands)
 
     def _send(self, write: Write) -> Obj:

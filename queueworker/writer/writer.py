@@ -16,6 +16,7 @@ from queueworker.role.lifecycle import Role, Setbacks
 from queueworker.role.rules import Rules
 from queueworker.writer.admissions import Admissions
 from queueworker.writer.commands import Commands
+from queueworker.writer.dry_run import DryRun, Unopposed
 from queueworker.writer.nodes import Nodes
 from queueworker.writer.proposals import Proposals
 
@@ -30,11 +31,13 @@ class Writer(Role):
         super().__init__(context)
         self._rules = Rules(self)
         # Its own client, so that throttled writes do not cost the Lease.
-        self._election = Election(context.new_kube(), context.settings.namespace, LEASE, self.identity)
+        election = Unopposed if context.settings.dry_run else Election
+        self._election = election(context.new_kube(), context.settings.namespace, LEASE, self.identity)
         self._campaigning = Setbacks("election", self.stop)
         self._nodes = Nodes(context, self._election)
         self._commands = Commands(context, self._nodes)
         self._proposals = Proposals(context, self._nodes, Admissions(context, self._election, self._nodes))
+        self._dry_run = DryRun(context) if context.settings.dry_run else None
         self._pool = ThreadPoolExecutor(context.settings.writer.in_flight)
         context.metrics.leader.labels(self.name).set_function(lambda: self._election.leading)
 
@@ -81,7 +84,7 @@ class Writer(Role):
                 if not write.key and (pause := self.context.pause_switch.current().stopping(None, node)):
                     self.context.mailboxes.setback(write, str(pause), refused=False)
                     return Outcome("postponed", after=0.5)
-                (self._proposals if write.key else self._commands).apply(write)
+                (self._dry_run or (self._proposals if write.key else self._commands)).apply(write)
         except NotLeading:
             return Outcome("postponed", after=0)
         except Exception as error:

@@ -28,6 +28,10 @@ class MaintenanceSync(Sync):
         """Read on first use: a watcher needs neither the file nor its secrets."""
         return ConfigFile(*self._arguments)
 
+    def reload_if_loaded(self) -> None:
+        if "file" in vars(self):
+            self.file.reload()
+
     @property
     def rules(self) -> str:
         return self.file.config.version

@@ -1,0 +1,109 @@
+"""Commands that answer why, what next, and who: explain, plan, journal."""
+
+import json
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from queueworker.cli import options
+from queueworker.cli.printing import line, lines, show
+from queueworker.formats.times import parse_duration
+from queueworker.reports import wording
+from queueworker.reports.wording import Report
+
+if TYPE_CHECKING:
+    from queueworker.role.context import Context
+
+
+@click.command()
+@click.argument("node")
+@options.output
+@options.connected
+def explain(context: "Context", node: str, output: str) -> None:
+    """Say why a node is where it is, and what it waits for.
+
+    \b
+    Example: queueworker explain worker-1
+    """
+    from queueworker.reports.explain import explain
+
+    context.verify_if_reachable()
+    show(output, explain(context, node), lambda report: lines(wording.explanation(report)))
+
+
+@click.command()
+@options.output
+@options.connected
+def plan(context: "Context", output: str) -> None:
+    """Show what one pass would write now. It only reads, and needs no Redis.
+
+    \b
+    Example: queueworker plan --settings settings.yaml
+    """
+    from queueworker.reports.plan import plan
+
+    show(output, plan(context), _print_plan)
+
+
+def _print_plan(report: Report) -> None:
+    in_order = sorted(report["changes"], key=lambda change: change["object"])
+    for name, changes in groupby(in_order, key=lambda change: change["object"]):
+        line(name, bold=True)
+        for change in changes:
+            line(f"  {change['action']}, for {change['key']}: {change['cause']}")
+            lines(wording.changes(change))
+    for problem in report["problems"]:
+        line(f"! {problem['key']}: {problem['problem']}", "red")
+    for pause in report["pauses"]:
+        line(f"! This plan ignores that {pause}", "yellow")
+    count = len(report["changes"])
+    line(f"{count or 'No'} change{'s' * (count != 1)}. Nothing was written.")
+
+
+@click.command()
+@click.argument("node", required=False)
+@click.option(
+    "--sync", type=click.Choice(["masters", "machine", "config", "maintenance", "node"]), help="By key."
+)
+@click.option(
+    "--action", type=click.Choice(["patch", "create", "delete", "claim", "evict", "force-delete", "notify"])
+)
+@click.option("--failed", is_flag=True, help="Only what failed or was blocked.")
+@click.option("--since", type=parse_duration, metavar="DURATION", help="Like 15m.")
+@click.option(
+    "-n", "--limit", type=click.IntRange(0), default=50, show_default=True, help="The last this many."
+)
+@click.option("-f", "--follow", is_flag=True, help="Keep printing; as JSON, one entry per line.")
+@options.output
+@options.connected
+def journal(context: "Context", limit: int, follow: bool, output: str, **filters: Any) -> None:
+    """List what was written, evicted and sent, and why.
+
+    \b
+    Example: queueworker journal worker-1 --since 1h
+    """
+    from queueworker.errors import did_you_mean
+    from queueworker.kube.objects import NODES
+    from queueworker.reports import journal
+
+    query = journal.Query(**filters)
+    if follow:
+        for entry in journal.follow(context.redis, query, limit):
+            click.echo(json.dumps(entry)) if output == "json" else _print_entries([entry])
+    entries = journal.recent(context.redis, query, limit)
+    show(output, entries, _print_entries)
+    if not entries and output == "text":
+        fleet = context.snapshots.ids(NODES)
+        line(
+            f"No entries{did_you_mean(query.node, fleet) if query.node and query.node not in fleet else ''}."
+        )
+
+
+def _print_entries(entries: list[Report]) -> None:
+    for entry in entries:
+        line("{time}  {action} {object}  [{key}]  {cause}  => {result}".format(**entry), bold=True)
+        lines(wording.changes(entry))
+
+
+COMMANDS = (explain, plan, journal)

@@ -1,0 +1,45 @@
+"""The journal, filtered."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice, takewhile
+
+from redis import Redis
+
+from queueworker.kube.objects import Obj
+from queueworker.store import journal
+
+
+@dataclass(frozen=True)
+class Query:
+    node: str | None = None
+    sync: str | None = None
+    action: str | None = None
+    failed: bool = False
+    since: float | None = None  # seconds back
+
+    def matches(self, entry: Obj) -> bool:
+        sync, _, node = entry["key"].partition("/")
+        wanted = ((self.node, node), (self.sync, sync), (self.action, entry["action"]))
+        went_wrong = entry["result"].startswith(("failed", "blocked"))
+        return all(given in (None, found) for given, found in wanted) and (went_wrong or not self.failed)
+
+
+def recent(redis: Redis, query: Query, limit: int) -> list[Obj]:
+    """The last entries that match, the oldest first."""
+    start = 0 if query.since is None else (redis.time()[0] - query.since) * 1000
+    entries = takewhile(lambda entry: _position(entry)[0] >= start, journal.newest_first(redis))
+    return list(islice(filter(query.matches, entries), limit))[::-1]
+
+
+def follow(redis: Redis, query: Query, limit: int) -> Iterator[Obj]:
+    last = next(journal.newest_first(redis), {"id": "0-0"})
+    yield from (entry for entry in recent(redis, query, limit) if _position(entry) <= _position(last))
+    while True:
+        entries = journal.after(redis, last["id"])
+        yield from filter(query.matches, entries)
+        last = entries[-1] if entries else last
+
+
+def _position(entry: Obj) -> tuple[int, ...]:
+    return tuple(map(int, entry["id"].split("-")))

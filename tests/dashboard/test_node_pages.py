@@ -1,0 +1,53 @@
+from queueworker.sandbox.fleet import MASTER
+from queueworker.syncs.maintenance.state import DATA, IN_MAINTENANCE, STATE_LABEL
+from tests.support.maintenance import config_text, cycle, data, use
+from tests.support.rig import until
+
+MARKUP = "<img src=x onerror=document.title='run'><script>document.title='run'</script>"
+
+
+def test_the_fleet_its_budgets_and_one_node(rig, open_dashboard, browser):
+    checks = {"per_zone": ("maxMaintenance", {"max": 1, "groupBy": "zone"})}
+    use(rig, config_text({"default": cycle("per_zone")}, checks) + "dashboard: {labelFilter: zone}\n")
+    dashboard = open_dashboard()
+    assert dashboard.request("/api/v1/info").json() is None
+    rig.fleet.add_node("master", MASTER, status={})
+    rig.fleet.add_node("holder", {"zone": "a", STATE_LABEL: IN_MAINTENANCE}, data(default=[IN_MAINTENANCE]))
+    rig.fleet.add_node("waiter", {"zone": "a", "due": ""})
+    rig.fleet.add_node("odd", None, {DATA: f'{{"{MARKUP}": 1}}'})
+    rig.start()
+    rig.api().set_degraded("odd", MARKUP)
+    rig.settle()
+    rig.cli("pause", "--sync", "config", "--reason", MARKUP)
+    until(lambda: rig.status()["pauses"])
+
+    browser.get(f"{dashboard.url}/nodes")
+    for text in (
+        "master NotReady",
+        "per_zone 1 of 1 (zone=a) holder",
+        "1 failing",
+        "Paused. sync config is paused",
+    ):
+        browser.shows(text)
+    cells = browser.find_elements("css selector", ".grid .cell")
+    assert len({cell.value_of_css_property("background-color") for cell in cells}) == 4
+    browser.find_element("name", "filter").send_keys("zone=a\n")
+    browser.shows("2 of 4 nodes")
+    browser.find_element("link text", "waiter").click()
+    browser.shows("per_zone (maxMaintenance) is false: scope=zone=a, maintained=1, max=1, holders=holder")
+    browser.shows("default: operational -> maintenance-required")
+    for path in ("/nodes/odd", "/nodes?filter=" + MARKUP, "/0/view/queues"):
+        browser.get(dashboard.url + path)
+        browser.shows(MARKUP)
+        assert browser.title != "run"
+        assert not browser.find_elements("css selector", "img[src=x]")
+    assert dashboard.request("/nodes/nobody").status == 404
+
+    [waiter] = [entry for entry in dashboard.request("/api/v1/info").json() if entry["node"] == "waiter"]
+    [transition] = waiter["profiles"][0]["applied"]["transitions"]
+    assert (waiter["labels"], transition["target"], transition["passed"]) == (
+        {"zone": "a"},
+        IN_MAINTENANCE,
+        False,
+    )
+    assert transition["chain"]["info"]["per_zone"]["id"] == "maxMaintenance"

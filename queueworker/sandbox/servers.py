@@ -67,7 +67,7 @@ class Cluster:
         subprocess.run(key, check=True, capture_output=True)
         with ExitStack() as stack:
             self._start_etcd(stack)
-            self.apiserver = stack.enter_context(self._apiserver())
+            self.apiserver = stack.enter_context(self._apiserver(self.port, self.kubeconfig))
             self._servers = stack.pop_all()
         return self
 
@@ -77,7 +77,15 @@ class Cluster:
     def restart_apiserver(self) -> None:
         self.apiserver.kill()
         self.apiserver.wait()
-        self.apiserver = self._servers.enter_context(self._apiserver())
+        self.apiserver = self._servers.enter_context(self._apiserver(self.port, self.kubeconfig))
+
+    @contextmanager
+    def second_apiserver(self) -> Iterator[Path]:
+        """Gives its kubeconfig. It shares etcd with the first, and keeps no audit log."""
+        port = free_port()
+        kubeconfig = self.write_kubeconfig("second", self.token, f"https://127.0.0.1:{port}")
+        with self._apiserver(port, kubeconfig):
+            yield kubeconfig
 
     @contextmanager
     def controllers(self, names: str, *options: str) -> Iterator[Process]:
@@ -120,12 +128,12 @@ class Cluster:
         stack.enter_context(running(argv, self.directory / "etcd.log"))
 
     @contextmanager
-    def _apiserver(self) -> Iterator[Process]:
+    def _apiserver(self, port: int, kubeconfig: Path) -> Iterator[Process]:
         options = {
             "etcd-servers": self._etcd,
             "bind-address": "127.0.0.1",
             "advertise-address": "127.0.0.1",
-            "secure-port": self.port,
+            "secure-port": port,
             "cert-dir": self.directory,
             "token-auth-file": self.directory / "tokens.csv",
             "authorization-mode": "Node,RBAC",
@@ -137,16 +145,21 @@ class Cluster:
             "enable-admission-plugins": "NodeRestriction",
             "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",  # both need a controller
         }
-        if self._audit_policy:
-            options |= {"audit-policy-file": self._audit_policy, "audit-log-path": self.audit_log}
+        if self._audit_policy and port == self.port:
+            options |= {
+                "audit-policy-file": self._audit_policy,
+                "audit-log-path": self.audit_log,
+                "audit-log-maxsize": 10_000,
+            }
         log = self.directory / "kube-apiserver.log"
         argv = [program("kube-apiserver"), *(f"--{name}={value}" for name, value in options.items())]
         with running(argv, log) as process:
-            wait_until_up(process, log, self._probe, QueueworkerError)
+            wait_until_up(process, log, lambda: _probe(kubeconfig), QueueworkerError)
             yield process
 
-    def _probe(self) -> None:
-        with closing(Kube(str(self.kubeconfig))) as kube:
-            kube.probe("/readyz")
-            for namespace in ("kube-system", "default"):
-                kube.request("GET", NAMESPACES.path(namespace))
+
+def _probe(kubeconfig: Path) -> None:
+    with closing(Kube(str(kubeconfig))) as kube:
+        kube.probe("/readyz")
+        for namespace in ("kube-system", "default"):
+            kube.request("GET", NAMESPACES.path(namespace))

@@ -50,6 +50,8 @@ def explain(error: exceptions.RedisError) -> str:
         return f"Redis refused a command: {cause}; docs/operations.md gives the ACL rule"
     if isinstance(error, exceptions.OutOfMemoryError):
         return "Redis is out of memory; raise its maxmemory"
+    if isinstance(error, exceptions.ClusterError | exceptions.AskError) or "cluster mode" in cause:
+        return "Redis Cluster is not supported; use a single primary"
     if isinstance(error, exceptions.ReadOnlyError):
         return "Redis is a read-only replica; point REDIS_URL at the primary"
     return f"Redis answered: {cause}; check the server, and REDIS_URL"

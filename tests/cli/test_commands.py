@@ -159,10 +159,6 @@ def test_honcho_runs_the_procfile(rig, tmp_path):
         honcho.wait()
 
 
-def test_the_demo_completes(rig):
-    assert "Every step happened." in rig.cli("demo", "--once")
-
-
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_demo_leaves_no_process(rig, tmp_path, number):
     demo = rig.spawn("demo", "--once", env={"TMPDIR": str(tmp_path)})

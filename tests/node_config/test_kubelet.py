@@ -1,5 +1,6 @@
 import json
 import mmap
+import re
 
 import pytest
 
@@ -50,4 +51,5 @@ def test_an_unknown_field_only_warns():
 
 def test_the_real_kubelet_knows_every_field_that_we_do():
     with program("kubelet").open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as binary:
-        assert [name for name in FIELDS if binary.find(f'json:"{name},omitempty'.encode()) < 0] == []
+        tags = set(re.findall(rb'json:"(\w+)', binary))
+    assert [name for name in FIELDS if name.encode() not in tags] == []

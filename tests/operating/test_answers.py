@@ -72,7 +72,7 @@ def test_a_controller_that_keeps_undoing_our_write_is_named_and_backed_off_from(
     for ready in ["False", "True"] * 6:
         rig.fleet.report("flapping", ready)
         rig.settle()
-    for _ in range(5):
+    for _ in range(6):  # the first write finds no label at all
         until(lambda: labels_of(rig.fleet.node("n")).get(STATE_LABEL) == "operational")
         undo = {"metadata": {"labels": {STATE_LABEL: "theirs"}}}
         rig.kube.request("PATCH", NODES.path("n") + "?fieldManager=rival", undo, MERGE)
@@ -80,4 +80,4 @@ def test_a_controller_that_keeps_undoing_our_write_is_named_and_backed_off_from(
     assert event["message"] == 'the field manager "rival" has undone our write to nodes/n 5 times in a row'
     assert event["message"] in rig.cli("status")
     assert labels_of(rig.fleet.node("n"))[STATE_LABEL] == "theirs"
-    until(lambda: labels_of(rig.fleet.node("n"))[STATE_LABEL] == "operational")
+    until(lambda: labels_of(rig.fleet.node("n"))[STATE_LABEL] == "operational")  # it never gives up

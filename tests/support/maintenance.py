@@ -65,12 +65,15 @@ def use(rig, text, maintenance=None, **settings):
 class History:
     """Every version of every Node, from the API server's own watch stream."""
 
-    def __init__(self, rig, resource=NODES):
-        pages = list(rig.kube.pages(resource))
+    def __init__(self, rig, resource=NODES, kube=None):
+        kube = kube or rig.kube
+        pages = list(kube.pages(resource))
+        self.gaps = []
+        self._states = {}
         self.events = [{"type": "ADDED", "object": obj} for page in pages for obj in page["items"]]
         self._stopped = threading.Event()
         thread = threading.Thread(
-            target=self._follow, args=[rig.kube, resource, version_of(pages[0])], daemon=True
+            target=self._follow, args=[kube, resource, version_of(pages[0])], daemon=True
         )
         thread.start()
         rig.callback(lambda: (self._stopped.set(), thread.join()))
@@ -80,9 +83,16 @@ class History:
             try:
                 for event in chain.from_iterable(kube.watch(resource, version, seconds=1)):
                     version = version_of(event["object"])
-                    self.events += [event] * (event["type"] != "BOOKMARK")
-            except KubeError:
+                    if event["type"] != "BOOKMARK":
+                        event["object"]["metadata"].pop("managedFields", None)
+                        self.events.append(event)
+                        self._states[name_of(event["object"])] = labels_of(event["object"]).get(STATE_LABEL)
+            except KubeError as error:
+                self.gaps += [str(error)] * (error.status == 410)
                 self._stopped.wait(0.1)
+
+    def now_in(self, state):
+        return sorted(name for name, found in dict(self._states).items() if found == state)
 
     def holders(self, holds=lambda node: labels_of(node).get(STATE_LABEL) == IN_MAINTENANCE):
         """The nodes that hold a place, at each resourceVersion."""

@@ -12,9 +12,9 @@ class Listener:
     def __init__(self):
         self.address = f"127.0.0.1:{free_port()}"
 
-    def get(self, path):
+    def get(self, path, **headers):
         with suppress(urllib3.exceptions.HTTPError), urllib3.PoolManager(retries=False) as pool:
-            return pool.request("GET", f"http://{self.address}{path}")
+            return pool.request("GET", f"http://{self.address}{path}", headers=headers)
 
     def status(self, path):
         return getattr(self.get(path), "status", None)

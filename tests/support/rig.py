@@ -131,7 +131,8 @@ class Rig(ExitStack):
         def quiet():
             before = self.queue()
             idle = not (before.waiting or before.running or before.writing)
-            retrying = any(due < 2 for key, due in before.delayed.items() if key not in before.failing)
+            retrying = {key.decode() for key in self.redis.hkeys("qw:sync:attempts")} & before.delayed.keys()
+            retrying -= before.failing.keys()
             return idle and not retrying and caught_up() and self.queue().counts == before.counts
 
         until(quiet)

@@ -1,0 +1,91 @@
+{{- /*
+Every permission, as lines of: ROLES NAMESPACE GROUP RESOURCES VERBS [NAMES].
+Lists are joined by commas. The namespace * is the whole cluster, and the group `core` is "".
+*/}}
+{{- define "qw.grants" -}}
+{{- $settings := .Values.settings }}
+{{- $own := .Release.Namespace }}
+{{- $live := not (dig "dryRun" false $settings) }}
+watcher,worker,writer,dashboard * core namespaces get kube-system
+watcher * core nodes list,watch
+worker,writer,dashboard * core nodes get
+watcher {{ $own }} core configmaps list,watch
+worker,writer {{ $own }} core configmaps get queueworker-pause
+{{- if $live }}
+writer * core nodes patch
+writer {{ $own }} coordination.k8s.io leases create
+writer {{ $own }} coordination.k8s.io leases get,update queueworker-writer
+worker default core events create
+{{- end }}
+
+{{- if dig "masters" "enabled" true $settings }}
+{{- $group := dig "masters" "target" "apiVersion" "queueworker.dev/v1alpha1" $settings | splitList "/" | first }}
+{{- $resource := dig "masters" "target" "resource" "controlplanes" $settings }}
+{{- $name := dig "masters" "target" "name" "cluster" $settings }}
+watcher * {{ $group }} {{ $resource }} list,watch {{ $name }}
+{{- if $live }}
+worker * {{ $group }} {{ $resource }},{{ $resource }}/status get,patch {{ $name }}
+{{- end }}
+{{- end }}
+
+{{- if dig "machines" "enabled" true $settings }}
+{{- range dig "machines" "apis" (list "cluster.k8s.io/v1alpha1") $settings }}
+watcher * {{ splitList "/" . | first }} machines list,watch
+{{- if $live }}
+worker * {{ splitList "/" . | first }} machines,machines/status get,patch
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- if dig "nodeConfig" "enabled" true $settings }}
+worker * core nodes list
+{{- range append (dig "nodeConfig" "namespaces" nil $settings | default (list "kube-system")) $own }}
+worker,dashboard {{ . }} core configmaps get
+{{- end }}
+{{- if $live }}
+worker {{ $own }} core configmaps create,delete
+worker {{ $own }} core configmaps patch queueworker-config-init
+writer * core nodes/status patch
+{{- end }}
+{{- end }}
+
+{{- if .Values.maintenance }}
+{{- $file := include "qw.maintenance" . | fromYaml }}
+{{- if $file.Error }}{{ fail (printf "`maintenance` is not valid YAML (%s); `queueworker validate FILE` says where" $file.Error) }}{{ end }}
+writer * core nodes list
+worker,dashboard * core pods list
+{{- if $live }}
+writer default core events create
+worker * apps daemonsets,deployments,replicasets,statefulsets get
+{{- end }}
+{{- range $kind := list "check" "trigger" "notify" }}
+{{- $listed := get ($file.instances | default dict) $kind | default list }}
+{{- range ternary $listed (list $listed) (kindIs "slice" $listed) }}
+{{- $config := .config | default dict }}
+{{- if and $live (eq .type "eviction") (not (has $config.action (list "cordon" "uncordon"))) }}
+worker * core pods/eviction,events create
+{{- if and $config.forceEviction (ne (toString $config.forceEviction) "false") }}
+worker * core pods delete
+{{- end }}
+{{- end }}
+{{- if and (has .type (list "stagger" "slackThread")) (not (contains "$" (print $config.leaseNamespace $config.leaseName $config.parallel))) }}
+{{- $names := list }}
+{{- range until (int ($config.parallel | default 1)) }}{{ $names = append $names (printf "%v-%d" $config.leaseName .) }}{{ end }}
+{{- $holder := ternary "writer" "worker" (eq .type "stagger") }}
+{{- $names = ternary (join "," $names) $config.leaseName (eq .type "stagger") }}
+worker,writer,dashboard {{ $config.leaseNamespace }} coordination.k8s.io leases get {{ $names }}
+{{- if $live }}
+{{ $holder }} {{ $config.leaseNamespace }} coordination.k8s.io leases create
+{{ $holder }} {{ $config.leaseNamespace }} coordination.k8s.io leases update {{ $names }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- range .Values.rbac.extraLeaseNamespaces }}
+worker,writer,dashboard {{ . }} coordination.k8s.io leases get
+{{- if $live }}
+worker,writer {{ . }} coordination.k8s.io leases create,update
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}

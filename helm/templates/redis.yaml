@@ -1,0 +1,77 @@
+{{- if include "qw.bundledRedis" . }}
+{{- $this := list . "redis" }}
+{{- $values := .Values.redis.bundled }}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "qw.metadata" $this | nindent 2 }}
+spec:
+  replicas: 1
+  strategy: {type: Recreate}  # never two behind one name
+  selector:
+    matchLabels: {{- include "qw.selector" $this | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "qw.selector" $this | nindent 8 }}
+    spec:
+      {{- include "qw.pod" . | nindent 6 }}
+      automountServiceAccountToken: false
+      containers:
+        - name: redis
+          image: {{ $values.image }}
+          command:
+            - redis-server
+            - --requirepass
+            - $(REDIS_PASSWORD)
+            - --dir
+            - /data
+            - --appendonly
+            - "yes"
+            - --save
+            - ""
+            - --maxmemory
+            - {{ $values.maxMemory | quote }}
+            - --maxmemory-policy
+            - noeviction
+          {{- include "qw.container" . | nindent 10 }}
+          resources: {{- toYaml $values.resources | nindent 12 }}
+          ports:
+            - {name: redis, containerPort: 6379}
+          livenessProbe: {tcpSocket: {port: redis}, initialDelaySeconds: 10}
+          readinessProbe: {tcpSocket: {port: redis}, periodSeconds: 2}
+          env:
+            - name: REDIS_PASSWORD
+              valueFrom: {secretKeyRef: {name: {{ include "qw.redisSecret" . }}, key: password}}
+          volumeMounts:
+            - {name: data, mountPath: /data}
+      volumes:
+        - name: data
+          {{- if $values.existingClaim }}
+          persistentVolumeClaim: {claimName: {{ $values.existingClaim }}}
+          {{- else }}
+          emptyDir: {}
+          {{- end }}
+---
+apiVersion: v1
+kind: Service
+metadata: {{- include "qw.metadata" $this | nindent 2 }}
+spec:
+  selector: {{- include "qw.selector" $this | nindent 4 }}
+  ports:
+    - {name: redis, port: 6379}
+{{- if $values.networkPolicy }}
+---
+# Write access to Redis is as good as write access to Nodes.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {{- include "qw.metadata" $this | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {{- include "qw.selector" $this | nindent 6 }}
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - ports: [{port: 6379}]
+      from:
+        - podSelector:
+            matchLabels: {app.kubernetes.io/name: queueworker, app.kubernetes.io/instance: {{ .Release.Name | quote }}}
+{{- end }}
+{{- end }}

@@ -1,0 +1,91 @@
+image:
+  repository: ""  # required: no image is published, so build one from the Dockerfile
+  tag: ""         # the chart's appVersion if empty
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# The settings file (docs/settings.md). The chart sets namespace, maintenance.file and nodeConfig.init.
+settings: {}
+# The maintenance file, as YAML or as text: --set-file maintenance=maintenance.yaml. It reloads without a restart.
+maintenance: ""
+# The init KubeletConfiguration, as text: --set-file initConfig=kubelet.yaml.
+initConfig: ""
+# For ${…} in the maintenance file: entries of a container's env and envFrom. Watchers do not get them.
+env: []
+envFrom: []
+logFormat: json
+
+watcher:
+  replicas: 2  # one leads
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 384Mi}
+
+worker:
+  replicas: 2
+  resources:
+    requests: {cpu: 100m, memory: 96Mi}
+    limits: {memory: 384Mi}
+  autoscaling:
+    by: replicas  # or hpa, on CPU; or keda, on the backlog of keys
+    minReplicas: 2
+    maxReplicas: 10
+    cpuPercent: 200     # hpa: of the request
+    keysPerWorker: 200  # keda
+    prometheusUrl: ""   # keda: a Prometheus that scrapes the watchers
+
+writer:
+  replicas: 2  # one leads; more only add standbys
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 384Mi}
+
+dashboard:
+  enabled: false
+  existingSecret: ""  # with the key `password`; one is generated if empty
+  resources:
+    requests: {cpu: 20m, memory: 96Mi}
+    limits: {memory: 384Mi}
+
+redis:
+  # Either of these names an external Redis, and turns the bundled one off.
+  url: ""
+  existingSecret: ""  # with the key `url`
+  caSecret: ""        # with the key `ca.crt`; add ?ssl_ca_certs=/etc/queueworker-redis/ca.crt to the URL
+  bundled:
+    image: redis:8.8
+    existingSecret: ""  # with the key `password`, of letters and digits; one is generated if empty
+    existingClaim: ""   # for the append-only file; without one it lasts as long as the pod
+    maxMemory: 192mb
+    networkPolicy: true
+    resources:
+      requests: {cpu: 50m, memory: 96Mi}
+      limits: {memory: 512Mi}  # rewriting the file forks
+
+rbac:
+  nodesReadCheckpoints: false  # lets kubelets run `queueworker config fetch`
+  extraLeaseNamespaces: []     # where the maintenance file names a Lease or its namespace by ${…}
+
+monitoring:
+  serviceMonitor: false
+  rules: false
+  grafanaDashboard: false
+  labels: {}  # whatever your Prometheus selects by
+  runbookUrl: docs/runbook.md  # where you publish it
+
+# On OpenShift, which assigns the ids itself, set runAsUser, runAsGroup and fsGroup to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+priorityClassName: ""
+nodeSelector: {}
+# It may run on any node, and leaves a dead one after a minute instead of five.
+tolerations:
+  - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+  - {key: node-role.kubernetes.io/master, operator: Exists, effect: NoSchedule}
+  - {key: CriticalAddonsOnly, operator: Exists}
+  - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 60}
+  - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 60}

@@ -1,0 +1,119 @@
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from queueworker.settings import Settings
+
+ROOT = Path(__file__).parents[2]
+MONITORING = {"serviceMonitor": True, "rules": True, "grafanaDashboard": True, "labels": {"release": "p"}}
+
+
+def allowed(objects, role):
+    return {
+        (verb, resource)
+        for (kind, _, name), obj in objects.items()
+        if kind in ("Role", "ClusterRole") and name.endswith(role)
+        for rule in obj["rules"]
+        for verb in rule["verbs"]
+        for resource in rule["resources"]
+    }
+
+
+def test_lint(helm):
+    assert "0 chart(s) failed" in helm("lint", "--strict", "CHART", values={"monitoring": MONITORING})
+
+
+def test_the_chart_and_the_package_carry_the_same_crd():
+    assert (ROOT / "helm/crds/controlplane.yaml").read_text() == (
+        ROOT / "queueworker/kube/controlplane.yaml"
+    ).read_text()
+
+
+def test_the_schema_knows_every_setting():
+    def keys(properties):
+        return {
+            name: keys(inner["properties"]) if "properties" in inner else None
+            for name, inner in properties.items()
+        }
+
+    def blank(values):
+        return {name: blank(value) if isinstance(value, dict) else None for name, value in values.items()}
+
+    wanted = blank(Settings().model_dump(by_alias=True))
+    del wanted["namespace"], wanted["maintenance"]["file"], wanted["nodeConfig"]["init"]
+    assert (
+        keys(json.loads((ROOT / "helm/values.schema.json").read_text())["properties"])["settings"] == wanted
+    )
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"image": {}}, "set image.repository"),
+        ({"worker": {"replica": 3}}, "replica"),
+        ({"settings": {"writer": {"inflight": 2}}}, "inflight"),
+        ({"maintenance": "a: ["}, "queueworker validate"),
+        ({"worker": {"autoscaling": {"by": "keda"}}}, "prometheusUrl"),
+    ],
+)
+def test_mistakes_are_refused(helm, values, message):
+    assert message in helm("template", "CHART", values=values, fails=True)
+
+
+@pytest.mark.parametrize(
+    "redis", [{"existingSecret": "r"}, {"bundled": {"existingSecret": "r"}}, {"url": "redis://r"}]
+)
+def test_rendering_is_stable_given_the_secrets(render, redis):
+    values = {"redis": redis, "dashboard": {"enabled": True, "existingSecret": "d"}, "monitoring": MONITORING}
+    objects = render(**values)
+    assert objects == render(**values)
+    assert (("Deployment", "queueworker", "queueworker-redis") in objects) == ("bundled" in redis)
+
+
+def test_permissions_follow_the_features(render):
+    off = {name: {"enabled": False} for name in ("masters", "machines", "nodeConfig")}
+    reads = {("get", "namespaces"), ("get", "nodes"), ("get", "configmaps")}
+    assert allowed(render(settings=off), "worker") == reads | {("create", "events")}
+    example = (ROOT / "docs/examples/rolling-reboots.yaml").read_text()
+    assert ("create", "pods/eviction") not in allowed(render(), "worker")
+    draining = allowed(render(maintenance=example), "worker")
+    assert ("create", "pods/eviction") in draining
+    assert ("delete", "pods") not in draining
+    dry = render(maintenance=example, settings={"dryRun": True})
+    assert {verb for role in ("watcher", "worker", "writer") for verb, _ in allowed(dry, role)} == {
+        "get",
+        "list",
+        "watch",
+    }
+
+
+def test_each_alert_points_into_the_runbook(render):
+    rules = render(monitoring=MONITORING)["PrometheusRule", "queueworker", "queueworker-rules"]
+    headings = re.findall(r"^## (.*)", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
+    anchors = [
+        rule["annotations"]["runbook_url"].partition("#")[2] for rule in rules["spec"]["groups"][0]["rules"]
+    ]
+    assert anchors == [heading.lower().replace(" ", "-") for heading in headings]
+    assert rules["metadata"]["labels"]["release"] == "p"
+
+
+@pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not on PATH")
+def test_promtool_accepts_the_rules_and_the_panels(render, tmp_path):
+    objects = render(monitoring=MONITORING)
+    spec = objects["PrometheusRule", "queueworker", "queueworker-rules"]["spec"]
+    panels = json.loads(
+        objects["ConfigMap", "queueworker", "queueworker-grafana"]["data"]["queueworker.json"]
+    )["panels"]
+    recorded = [{"record": f"panel:{panel['id']}", "expr": panel["targets"][0]["expr"]} for panel in panels]
+    (tmp_path / "rules.yaml").write_text(
+        yaml.safe_dump({"groups": [*spec["groups"], {"name": "p", "rules": recorded}]})
+    )
+    done = subprocess.run(
+        ["promtool", "check", "rules", tmp_path / "rules.yaml"], capture_output=True, text=True
+    )
+    assert "SUCCESS: 19 rules" in done.stdout, done.stderr

@@ -1,0 +1,84 @@
+import subprocess
+
+import pytest
+
+from queueworker.sandbox.fleet import MASTER
+from queueworker.sandbox.processes import free_port
+from queueworker.sandbox.programs import program
+from queueworker.sandbox.servers import RedisServer
+from tests.support.probes import Listener
+from tests.support.rig import until
+
+ACL = "~qw:* ~rq:* +@all -@dangerous +info"  # as in docs/operations.md
+
+
+def test_tls_and_an_acl_user_work_in_every_command(rig, tmp_path):
+    key, certificate, port = tmp_path / "key", tmp_path / "crt", free_port()
+    request = [
+        "req",
+        "-x509",
+        "-newkey",
+        "rsa:2048",
+        "-nodes",
+        "-subj",
+        "/CN=r",
+        "-addext",
+        "subjectAltName=IP:127.0.0.1",
+    ]
+    subprocess.run(
+        [program("openssl"), *request, "-keyout", key, "-out", certificate], check=True, capture_output=True
+    )
+    tls = [
+        "--tls-port",
+        port,
+        "--tls-cert-file",
+        certificate,
+        "--tls-key-file",
+        key,
+        "--tls-auth-clients",
+        "no",
+    ]
+    rig.enter_context(RedisServer(tmp_path).running(*tls, "--user", "qw", "on", ">pw", *ACL.split()))
+    rig.env["REDIS_URL"] = f"rediss://qw:pw@127.0.0.1:{port}/3?ssl_ca_certs={certificate}"
+    rig.configure()
+    rig.fleet.add_node("a", MASTER)
+    roles, dashboard = rig.start(), Listener()
+    rig.spawn("dashboard", "--listen", dashboard.address)
+    for command in (
+        "node working a",
+        "config report a --status True",
+        "requeue --all",
+        "status",
+        "jobs",
+        "journal",
+        "explain a",
+    ):
+        rig.cli(*command.split())
+    for path in (
+        "/nodes",
+        "/nodes/a",
+        "/0/data/queues.json",
+        "/0/data/workers.json",
+        "/0/data/jobs/sync/finished/8/asc/1.json",
+    ):
+        assert until(lambda path=path: dashboard.status(path)) == 200
+    assert '"warning"' not in "".join(role.log.read_text() for role in roles)
+    untrusted = rig.cli("status", env={"REDIS_URL": f"rediss://qw:pw@127.0.0.1:{port}/3"}, code=1)
+    assert "CERTIFICATE_VERIFY_FAILED" in untrusted
+
+
+@pytest.mark.parametrize("database", ["0", "1"])
+def test_redis_cluster_is_refused(rig, tmp_path, database):
+    server = RedisServer(tmp_path)
+    rig.enter_context(server.running("--cluster-enabled", "yes", "--cluster-port", free_port()))
+    for command in ("work", "status"):
+        process = rig.spawn(command, env={"REDIS_URL": server.url[:-1] + database})
+        assert process.wait() != 0
+        assert "Redis Cluster is not supported" in process.log.read_text()
+
+
+def test_an_evicting_policy_gets_a_warning(rig, tmp_path):
+    server = RedisServer(tmp_path)
+    rig.enter_context(server.running("--maxmemory-policy", "allkeys-lru"))
+    worker = rig.spawn("work", env={"REDIS_URL": server.url})
+    assert "set it to noeviction" in until(lambda: rig.logged(worker, "redis-policy"))[0]["warning"]

@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test recovery lint pins
+.PHONY: demo test soak bench recovery lint pins
 
 demo: .venv/installed
 	$(BIN)/queueworker demo $(ARGS)
 
 test: lint
 	$(BIN)/pytest -n 3 $(ARGS)
+
+soak: .venv/installed
+	$(BIN)/python -m tests.faults.soak $(ARGS)
+
+bench: .venv/installed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/python -m tests.benchmarks.speed $(ARGS)
 
 recovery: .venv/installed
 	$(BIN)/python -m tests.benchmarks.recovery

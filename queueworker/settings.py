@@ -28,7 +28,8 @@ def _selector(text: str) -> str:
 
 Namespace = Annotated[str, _shaped(DNS_LABEL, "a namespace name: use lower case, digits and dashes")]
 Name = Annotated[str, _shaped(DNS_SUBDOMAIN, "a Kubernetes name: use lower case, digits, dots and dashes")]
-Count = Annotated[int, Field(ge=1, strict=True)]
+Whole = Annotated[int, Field(ge=0), BeforeValidator(str)]  # by way of text, so that `true` is not 1
+Count = Annotated[Whole, Field(ge=1)]
 MachineApiName = Literal[
     "cluster.k8s.io/v1alpha1",
     "cluster.x-k8s.io/v1beta1",
@@ -91,7 +92,7 @@ class NodeConfig(Section):
     init: File | None = None
     namespaces: tuple[Namespace, ...] | None = None  # None: ours and kube-system
     trial: Annotated[Seconds, Field(ge=0)] = 600
-    crash_loop_threshold: Annotated[int, Field(ge=0, strict=True)] = 10
+    crash_loop_threshold: Whole = 10
 
 
 class Watcher(Section):
@@ -117,6 +118,7 @@ class Journal(Section):
 class Settings(Section):
     namespace: Namespace = "queueworker"
     dry_run: bool = False
+    rate_limit: Annotated[float, Field(ge=1, allow_inf_nan=False)] | None = None
     masters: Masters = Masters()
     machines: Machines = Machines()
     node_config: NodeConfig = NodeConfig()

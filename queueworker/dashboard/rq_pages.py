@@ -34,6 +34,7 @@ def mount(app: Flask, redis: Redis, shown_as: str) -> None:
     app.config["RQ_DASHBOARD_REDIS_URL"] = shown_as
     web.setup_rq_connection(app)
     app.register_blueprint(rq_dashboard.blueprint)
+    app.add_url_rule("/assets/favicon.ico", view_func=web.favicon)
     app.jinja_env.loader = ChoiceLoader([PackageLoader("queueworker.dashboard"), _EscapingLoader()])
     app.register_error_handler(NoSuchJobError, lambda _: ("This job has succeeded or expired.", 404))
     app.register_error_handler(InvalidJobOperation, lambda _: ("Only a failed job can be requeued.", 409))

@@ -21,8 +21,10 @@ MAX_DEPTH = 40
 Location = tuple[str | int, ...]
 
 _MERGE = "<<"
+_NO_BREAK = "replace the no-break space, which copying from a web page brings, with a plain one"
 _HINTS = {
     "'\\t'": "indent with spaces, not tabs",
+    "'`'": "remove the Markdown fence",
     "anchor": "put a value that starts with ! or & in quotes",
     "scanning a tag": "put a value that starts with ! in quotes",
     "mapping values": "check the indentation, and put a value that holds a colon in quotes",
@@ -86,8 +88,8 @@ def parse(content: bytes, name: str) -> Document:
     if len(content) > MAX_BYTES:
         raise YamlError(f"{name}: larger than the limit of {MAX_BYTES >> 20} MiB")
     document = Document(name)
+    text = decode(content, name)
     try:
-        text = decode(content, name)
         _check_depth(text, name)
         roots = [root for root in yaml.compose_all(text, yaml.BaseLoader) if root.value != ""]
     except yaml.MarkedYAMLError as error:
@@ -95,6 +97,7 @@ def parse(content: bytes, name: str) -> Document:
         hint = next(
             (f"; {hint}" for sign, hint in _HINTS.items() if sign in f"{error.context} {error.problem}"), ""
         )
+        hint = f"; {_NO_BREAK}" if "\xa0" in text else hint
         raise YamlError(f"{name}:{line}: not valid YAML: {error.problem}{hint}") from error
     except yaml.YAMLError as error:
         raise YamlError(f"{name}: not valid YAML: {str(error).splitlines()[0]}") from error
@@ -139,6 +142,8 @@ class _Builder:
             return [self.build(item, (*at, index), depth + 1) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, at, depth + 1)
+        if ":\xa0" in node.value and not getattr(node, "style", None):
+            raise self._error(node, _NO_BREAK)
         tagged = node.end_mark.index - node.start_mark.index > len(node.value) and self._is_text_tag(node)
         return node.value if getattr(node, "style", None) or tagged else _plain(node.value)
 

@@ -1,6 +1,5 @@
 """Requests with timeouts. Only what is safe to repeat is repeated here."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +12,7 @@ from urllib3.exceptions import ConnectTimeoutError, HTTPError, ProtocolError, SS
 
 from queueworker.kube.failures import ApiError, Conflict, NoAnswer, NotFound, Unreachable, api_error
 from queueworker.kube.objects import Obj, Resource, id_of, version_of
+from queueworker.kube.pacing import Pacer
 from queueworker.kube.patches import merged
 from queueworker.kube.transport import Transport
 from queueworker.metrics import Metrics
@@ -30,19 +30,23 @@ def _connection_was_cut(error: BaseException) -> bool:
 
 class Kube:
     def __init__(
-        self, kubeconfig: str | None, context: str | None = None, metrics: Metrics | None = None
+        self,
+        kubeconfig: str | None,
+        context: str | None = None,
+        metrics: Metrics | None = None,
+        rate_limit: float | None = None,
     ) -> None:
         self._source = (kubeconfig, context)
         self._transport = Transport(*self._source)
         self._metrics = metrics or Metrics()
-        self._throttled: tuple[float, ApiError] | None = None
+        self._pacer = Pacer(rate_limit)
         self.host = self._transport.host
 
     def close(self) -> None:
         self._transport.pool.clear()
 
-    def probe(self, path: str) -> None:
-        self._send("GET", path, None, {}, TIMEOUT)
+    def probe(self, path: str) -> bytes:
+        return self._send("GET", path, None, {"Accept": "*/*"}, TIMEOUT).data
 
     def get(self, resource: Resource, id: str) -> Obj | None:
         try:
@@ -126,7 +130,7 @@ class Kube:
         *,
         stream: bool = False,
     ) -> urllib3.BaseHTTPResponse:
-        self._honour_retry_after()
+        self._pacer.wait_for_turn()
         transport = self._transport
         with self._translating_errors(method):
             response = transport.pool.urlopen(
@@ -148,17 +152,8 @@ class Kube:
         if error.status == 401:  # the token may have been rotated on disk
             self._transport = Transport(*self._source)
         elif error.status == 429 and not error.details.get("causes"):  # a cause is about one object only
-            self._throttled = (time.monotonic() + error.retry_after, error)
+            self._pacer.throttle(error)
         raise error
-
-    def _honour_retry_after(self) -> None:
-        if throttled := self._throttled:
-            until, error = throttled
-            remaining = until - time.monotonic()
-            if remaining > TIMEOUT:
-                raise ApiError(429, {"message": error.message}, remaining)
-            time.sleep(max(remaining, 0))
-            self._throttled = None
 
     @contextmanager
     def _translating_errors(self, method: str) -> Iterator[None]:

@@ -25,6 +25,7 @@ Handler = Callable[[list[str], Callable[[], bool]], Generator[Result, None, None
 
 TIME_SLICE = 0.25  # how long a backlog may keep a consumer from a fresh event
 _POLL = 0.5
+_BURST = 20  # jobs
 _CHECK_IN_EVERY = 3
 _LISTED_FOR = 15  # how long rq's tools show a consumer that died while idle
 
@@ -41,13 +42,18 @@ class Consumer(SimpleWorker):
     death_penalty_class = _NoDeathPenalty
     connection_timeout = 5  # rq would raise the socket timeout to minutes
 
-    def __init__(self, name: str, keyed: KeyedQueue, handle: Handler, metrics: Metrics) -> None:
+    def __init__(
+        self, name: str, keyed: KeyedQueue, handle: Handler, metrics: Metrics, gap: float = 0
+    ) -> None:
+        """`gap` is the least time from one job to the next, once a burst is over."""
         redis = keyed.script.redis
         self._queue = Queue(keyed.name, redis, job_class=KeyJob, serializer=JSONSerializer)
         super().__init__(self._queue, name, connection=redis, job_class=KeyJob, serializer=JSONSerializer)
         self._keyed = keyed
         self._handle = handle
         self._metrics = metrics
+        self._gap = gap
+        self._rested_until = 0.0
         self._pulse = Pulse(keyed, name)
         self._checked_in = float("-inf")
 
@@ -61,11 +67,18 @@ class Consumer(SimpleWorker):
                 self._check_in()
                 if job := self._next_job():
                     self._run(job, keep_going)
+                    self._let_keys_gather()
                 on_contact()
         finally:
             stopped.set()
             with suppress(RedisError):
                 self.register_death()  # type: ignore[no-untyped-call]
+
+    def _let_keys_gather(self) -> None:
+        """A job costs more than a key. Under a steady trickle, short rests make fewer and fuller jobs."""
+        now = time.monotonic()
+        self._rested_until = max(self._rested_until, now - _BURST * self._gap) + self._gap
+        time.sleep(max(self._rested_until - now, 0))
 
     def _check_in(self) -> None:
         if time.monotonic() - self._checked_in < _CHECK_IN_EVERY:

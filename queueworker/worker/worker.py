@@ -41,7 +41,7 @@ class Worker(Role):
 
     @cached_property
     def _consumer(self) -> Consumer:
-        return Consumer(self.identity, self.context.sync_queue, self._handle, self.context.metrics)
+        return Consumer(self.identity, self.context.sync_queue, self._handle, self.context.metrics, gap=0.04)
 
     def _rerun_under_new_rules(self, reloaded: bool) -> None:
         """Each worker does this when it reloads, so that no node is left with the last one's old decision."""

@@ -72,6 +72,8 @@ def test_yaml_as_people_save_it(encoding, newline):
         (b"a:\n\tb: 1", "f:2: .*spaces, not tabs"),
         (b"a: 1\n---\nb: 2", "f:3: a second YAML document"),
         (b"a: 1\nb: caf\xe9", "f:2: not UTF-8"),
+        ("a:\xa01\nb: 2".encode(), "no-break space"),
+        ("a:\n  b:\xa01".encode(), "f:2: .*no-break space"),
         (b"a: {{ x }}", "f:1: .*quote values"),
         (b"[" * 5000, "nested deeper"),
         (b"a: &a [*a]", "check the aliases"),
@@ -82,7 +84,7 @@ def test_yaml_as_people_save_it(encoding, newline):
         ),
         (b"#" * (2 << 20), "larger than"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_bad_yaml(content, problem):
     with pytest.raises(yamlfile.YamlError, match=problem):

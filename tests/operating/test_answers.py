@@ -66,7 +66,7 @@ def test_the_journal_is_capped(rig):
 
 def test_a_controller_that_keeps_undoing_our_write_is_named_and_backed_off_from(rig):
     use(rig, config_text({}))
-    rig.fleet.add_node("n")
+    rig.fleet.add_node("n", {"some": "label"})  # managers are recorded only once any field has one
     rig.fleet.add_node("flapping", MASTER)
     rig.start()
     for ready in ["False", "True"] * 6:

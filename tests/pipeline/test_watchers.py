@@ -1,4 +1,5 @@
 import signal
+import time
 from itertools import pairwise
 
 from queueworker.kube.install import CONTROL_PLANES
@@ -134,3 +135,11 @@ def test_the_periodic_resync_runs_every_key(rig):
     runs = rig.queue().counts["runs"]
     until(lambda: rig.queue().counts["runs"] >= runs + 3)
     assert rig.logged(watcher, "resync")[-1]["keys"] == 1
+
+
+def test_the_rate_limit_spaces_requests(rig):
+    rig.configure(rateLimit=5)
+    started = time.monotonic()
+    for _ in range(4):
+        rig.context.kube.get(NODES, "a")
+    assert time.monotonic() - started >= 3 / 5

@@ -1,0 +1,106 @@
+"""Random faults on a churning fleet: `make soak ARGS='--minutes 30 --nodes 500'`."""
+
+import sys
+import time
+from collections import Counter
+from random import Random
+
+import click
+import psutil
+
+from queueworker.errors import QueueworkerError
+from queueworker.kube.objects import dig
+from tests.faults.checker import Checker
+from tests.faults.churn import Churn
+from tests.faults.faults import FAULTS
+from tests.faults.world import BUDGET, World
+from tests.support.rig import own_rig, until
+
+CONVERGES_WITHIN = 60
+
+
+def run(rig, seed, nodes, names):
+    """Apply the named faults in turn, and return what went wrong."""
+    random, world = Random(seed), World(rig)
+    world.churn = Churn(world, Random(seed), nodes)
+    world.checker = checker = Checker(rig, world.kube, BUDGET)
+    world.start()
+    world.churn.start()
+    started = time.monotonic()
+    try:
+        for name in names:
+            time.sleep(random.uniform(0.5, 3))
+            print(f"{time.monotonic() - started:5.0f}s  {name:50} {_memory(world)}", flush=True)
+            FAULTS[name](world, random)
+    finally:
+        stopped = time.monotonic()
+        world.churn.stop()
+    problems = []
+    try:
+        until(
+            lambda: time.sleep(0.25) or not any(checker.unconverged()),
+            stopped + CONVERGES_WITHIN - time.monotonic(),
+        )
+        print(f"Converged {time.monotonic() - stopped:.0f}s after the last fault.")
+        until(
+            lambda: not rig.status()["problems"] and not rig.status()["failing"],
+            stopped + CONVERGES_WITHIN - time.monotonic(),
+        )
+        problems += [f"after converging: {write}" for write in rig.resync()]
+    except QueueworkerError:
+        problems += [*checker.unconverged(), f"not at rest in time: {rig.status()}"]
+    roles = [*world.mortals.values(), *world.survivors.values()]
+    problems += [f"{role.log.name} exited" for role in roles if role.poll() is not None]
+    done = Counter(
+        f"{e['verb']} {dig(e, 'objectRef', 'subresource') or dig(e, 'objectRef', 'resource')}"
+        for e in rig.audit()
+    )
+    print(f"{len(checker.nodes.events)} Node versions, {done['create eviction']} evictions, ", end="")
+    print(
+        f"{len(world.churn.acknowledged)} acknowledged writes, at most {checker.nodes.peak()} in maintenance."
+    )
+    problems += ["nothing happened, so nothing was shown"] * (
+        not (done["create eviction"] and world.churn.acknowledged)
+    )
+    return problems + checker.violations(world.churn.acknowledged)
+
+
+def _memory(world):
+    processes = world.survivors | {"redis": world.rig.redis_process}
+    return "  ".join(
+        f"{name} {psutil.Process(p.pid).memory_info().rss >> 20} MiB" for name, p in processes.items()
+    )
+
+
+def _rounds(seed, minutes):
+    """Every fault once per round, in a new order each time."""
+    random, deadline = Random(seed), time.monotonic() + minutes * 60
+    while True:
+        for name in random.sample(sorted(FAULTS), len(FAULTS)):
+            if time.monotonic() > deadline:
+                return
+            yield name
+
+
+@click.command()
+@click.option("--minutes", default=5.0, show_default=True)
+@click.option("--nodes", default=100, show_default=True)
+@click.option("--seed", type=int, default=lambda: Random().randrange(10**6))
+def main(minutes, nodes, seed):
+    replay = f"make soak ARGS='--minutes {minutes:g} --nodes {nodes} --seed {seed}'"
+    print(replay, flush=True)
+    with own_rig() as rig:
+        try:
+            problems = run(rig, seed, nodes, _rounds(seed, minutes))
+        except Exception as error:
+            problems = [repr(error)]
+            raise
+        finally:
+            for process in rig.processes if problems else ():
+                print(f"--- {process.log.name}", *process.log.read_text().splitlines()[-8:], sep="\n")
+    print(*problems[:20], f"{len(problems)} violations. The same faults again: {replay}", sep="\n")
+    sys.exit(bool(problems))
+
+
+if __name__ == "__main__":
+    main()

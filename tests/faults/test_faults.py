@@ -1,0 +1,156 @@
+import ssl
+from base64 import b64encode
+from contextlib import closing
+from random import Random
+
+import pytest
+
+from queueworker import WriteFailed, WriteOutcomeUnknown
+from queueworker.kube.objects import NODES, Resource, annotations_of, labels_of
+from queueworker.sandbox.fleet import MASTER
+from queueworker.syncs.maintenance.state import (
+    IN_MAINTENANCE,
+    OPERATIONAL,
+    PROFILE_LABEL,
+    REQUIRED,
+    STATE_LABEL,
+)
+from tests.faults import soak
+from tests.faults.checker import Checker
+from tests.faults.world import ROLE
+from tests.support.maintenance import config_text, cycle, data, go, state_of, use
+from tests.support.receiver import Receiver
+from tests.support.rig import own_rig, until
+
+WEBHOOKS = Resource("admissionregistration.k8s.io/v1", "validatingwebhookconfigurations")
+QUICK = [
+    "redis_replies_are_lost",
+    "kill_work",
+    "flushall_mid_drain",
+    "patches_lose_their_replies",
+    "redis_restarts_from_an_older_file",
+    "jobs_that_are_malformed_or_foreign",
+    "redis_fails_over",
+    "replace_a_node_mid_maintenance_unwatched",
+]
+
+
+def test_a_short_seeded_run():
+    with own_rig() as rig:
+        assert soak.run(rig, 1, 40, Random(1).sample(QUICK, len(QUICK))) == []
+
+
+def test_the_checker_catches_a_broken_guard(rig):
+    use(rig, config_text({"default": cycle("room")}, {"room": ("maxMaintenance", {"max": 1})}))
+    checker = Checker(rig, rig.kube, budget=1)
+    for name in "ab":
+        rig.fleet.add_node(name, {"zone": name, STATE_LABEL: REQUIRED}, data(default=[REQUIRED]))
+    rig.fleet.add_node("bystander")
+    rig.fleet.add_pod("p", "bystander", {"labels": {"node": "unknown"}})
+    rig.start("watch", "work")
+    until(lambda: len(rig.queue().writing) == 3)
+    rig.spawn("write", program=ROLE, env={"BROKEN_GUARD": "1"})
+    until(lambda: checker.nodes.peak() == 2)
+    rig.fleet.delete("default/p", Resource("v1", "pods"))
+    rig.fleet.annotate("a", data(default=[REQUIRED]))
+    expected = ("over budget", "p was evicted", "admin wrote", "a went back", "never landed")
+    until(lambda: all(text in str(checker.violations([("a", 1)])) for text in expected))
+
+
+@pytest.mark.parametrize("stalls", [False, True])
+def test_a_webhook_on_one_node_holds_up_no_other(rig, stalls):
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(rig.cluster.certificate, rig.cluster.directory / "apiserver.key")
+    hook = rig.enter_context(closing(Receiver(tls)))
+    hook.reply = lambda _: None if stalls else (500, "no")
+    webhook = {
+        "name": "guard.example.com",
+        "clientConfig": {
+            "url": hook.url,
+            "caBundle": b64encode(rig.cluster.certificate.read_bytes()).decode(),
+        },
+        "rules": [
+            {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["nodes"], "operations": ["UPDATE"]}
+        ],
+        "objectSelector": {"matchLabels": {"guarded": "yes"}},
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+    }
+    use(rig, config_text({}))
+    rig.kube.create(WEBHOOKS, {"metadata": {"name": "guard"}, "webhooks": [webhook]})
+    rig.callback(rig.fleet.delete, "guard", WEBHOOKS)
+    rig.fleet.add_node("a", {"guarded": "yes"})
+    for name in "bcd":
+        rig.fleet.add_node(name)
+    rig.start()
+    until(
+        lambda: (
+            "maintenance/a" in rig.queue().failing and all(state_of(rig.fleet.node(name)) for name in "bcd")
+        )
+    )
+    with pytest.raises(WriteFailed) as raised:
+        rig.api(timeout=1).set_working("a")
+    rig.api().set_working("b")
+    assert not isinstance(raised.value, WriteOutcomeUnknown)
+    assert len(hook.requests) == 1 if stalls else len(hook.requests) > 1
+
+
+def test_hanging_endpoints_cost_the_other_nodes_one_timeout_each(rig):
+    servers = [rig.enter_context(closing(Receiver())) for _ in range(2)]
+    for server in servers:
+        server.reply = lambda _: None
+    checks = {"metric": ("prometheusInstant", {"url": servers[0].url, "query": "up", "expr": "value"})}
+    # SMTP waits for a greeting, which an HTTP server never sends.
+    mail = {
+        "address": servers[1].url.removeprefix("http://"),
+        "from": "a@b",
+        "to": "c@d",
+        "subject": "s",
+        "message": "m",
+    }
+    profiles = {
+        "asks": {OPERATIONAL: {"transitions": [go("metric", REQUIRED)]}},
+        "mails": cycle(notify="mail"),
+    }
+    use(
+        rig,
+        config_text(
+            profiles | {"default": cycle()}, checks, notify={"mail": ("mail", mail, {"type": "periodic"})}
+        ),
+    )
+    for number in range(15):
+        for profile in ("asks", "mails", "default"):
+            rig.fleet.add_node(f"{number}-{profile}", {"due": "", PROFILE_LABEL: profile})
+    rig.start()
+    until(lambda: len(rig.queue().failing) == 30)
+    assert all("did not answer" in failure["error"] for failure in rig.queue().failing.values())
+    assert len(servers[0].requests) == 1
+    until(
+        lambda: all(state_of(rig.fleet.node(f"{number}-default")) == IN_MAINTENANCE for number in range(15))
+    )
+
+
+def test_odd_but_legal_nodes(rig):
+    use(rig, config_text({"default": cycle()}))
+    long_name = ".".join(["n" * 50] * 5)[:253]
+    rig.kube.create(NODES, {"metadata": {"name": "bare"}})
+    rig.fleet.add_node(
+        "images", MASTER, status={"images": [{"names": None}], "conditions": [{"type": "", "status": ""}]}
+    )
+    rig.fleet.add_node(long_name, MASTER | {"due": ""})
+    rig.fleet.add_node("roomy", None, {"bulk": "x" * (256 * 1024 - 1000)})
+    rig.fleet.add_node("full", None, {"bulk": "x" * (256 * 1024 - 10)})
+    rig.start()
+    rig.api().set_working(long_name)
+    rig.settle()
+    states = [
+        labels_of(rig.fleet.node(name)).get(STATE_LABEL)
+        for name in ("bare", "images", long_name, "roomy", "full")
+    ]
+    assert states == [OPERATIONAL, OPERATIONAL, IN_MAINTENANCE, OPERATIONAL, None]
+    assert list(rig.queue().failing) == ["maintenance/full"]
+    assert "Too long" in rig.queue().failing["maintenance/full"]["error"]
+    assert list(annotations_of(rig.fleet.node("full"))) == ["bulk"]
+    assert len(rig.events("ChangedMaintenanceState")) == 2
+    for name in ("bare", long_name):
+        assert name in rig.cli("explain", name)

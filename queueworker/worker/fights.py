@@ -50,7 +50,8 @@ def check(context: Context, key: str, plan: Plan, view: View) -> Command | None:
         manager = _manager_of(view, resource, target, entry.after)
         who = f'the field manager "{manager}"' if manager else "something"
         message = f"{who} has undone our write to {entry.object} {rounds} times in a row"
-        raise Fight(target, message, remaining, is_news=rounds == ROUNDS)
+        about = view.get(NODES, key.partition("/")[2]) or target  # we may lack the right to its namespace
+        raise Fight(about, message, remaining, is_news=rounds == ROUNDS)
     landed = orjson.dumps({"found": found, "rounds": rounds + 1, "at": time.time()}).decode()
     return ["SET", name, landed, "EX", str(_backoff(rounds + 1) + _REMEMBERED_FOR)]
 

@@ -17,6 +17,13 @@ from tests.faults.world import BUDGET, World
 from tests.support.rig import own_rig, until
 
 CONVERGES_WITHIN = 60
+EMPTY_REDIS = (
+    "redis_restarts_empty",
+    "redis_restarts_from_an_older_file",
+    "redis_is_away_for_long",
+    "redis_fails_over",
+    "flushall_mid_drain",
+)
 
 
 def run(rig, seed, nodes, names):
@@ -73,13 +80,17 @@ def _memory(world):
 
 
 def _rounds(seed, minutes):
-    """Every fault once per round, in a new order each time."""
+    """Every fault once per round, in a new order each time.
+
+    In the last quarter Redis keeps its data, so that its memory has time to level off.
+    """
     random, deadline = Random(seed), time.monotonic() + minutes * 60
     while True:
         for name in random.sample(sorted(FAULTS), len(FAULTS)):
             if time.monotonic() > deadline:
                 return
-            yield name
+            if name not in EMPTY_REDIS or deadline - time.monotonic() > minutes * 15:
+                yield name
 
 
 @click.command()

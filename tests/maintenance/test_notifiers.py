@@ -58,6 +58,12 @@ def test_an_error_reply_fails(send, receiver, type, reply, problem):
         send(type, {"url": receiver.url, "hook": receiver.url, "channel": "c"})()
 
 
+def test_an_error_page_cannot_echo_a_secret(send, receiver):
+    receiver.reply = lambda path: (404, f"Cannot POST {path} with s3cret-token")
+    with pytest.raises(QueueworkerError, match=r"404: Cannot POST /hooks/\*\*\* with \*\*\*$"):
+        send("webhook", {"url": f"{receiver.url}/hooks/s3cret-path", "headers": {"X-Key": "s3cret-token"}})()
+
+
 def test_a_server_that_hangs_costs_one_timeout_and_no_secret(send, receiver, monkeypatch):
     monkeypatch.setattr(endpoints, "TIMEOUT", 0.3)
     receiver.reply = lambda _: None

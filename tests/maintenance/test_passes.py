@@ -5,6 +5,7 @@ import pytest
 
 from queueworker.kube.objects import annotations_of, labels_of
 from queueworker.syncs.intents import Setback
+from queueworker.syncs.maintenance.cordons import CORDON
 from queueworker.syncs.maintenance.state import (
     DATA,
     IN_MAINTENANCE,
@@ -149,7 +150,8 @@ def test_removing_a_profile_mid_maintenance_warns(world):
     world.add("n", {PROFILE_LABEL: "b"}, data(a=[IN_MAINTENANCE], b=[IN_MAINTENANCE]))
     plan = world.step()
     assert "Profile a was removed from the label" in plan.node_patch.events[0].message
-    assert "Profile b was removed from the maintenance file" in plan.warnings[0].message
+    assert "Profile b was removed from the file" in plan.warnings[0].message
+    assert labels_of(world.node())[STATE_LABEL] == IN_MAINTENANCE
     assert [state_of(world.node(), name) for name in "ab"] == [None, IN_MAINTENANCE]
 
 
@@ -193,10 +195,35 @@ def test_a_clock_that_is_behind_neither_repeats_nor_skips_a_message(world):
     [(data(default=[OPERATIONAL]), True), (data(default=[IN_MAINTENANCE]), False)],
 )
 def test_a_cordon_from_before_is_kept_and_an_inherited_one_released(world, start, cordoned_afterwards):
-    world = world({"default": cycle(on_admit="cordon", on_leave="uncordon")})
+    world = world({"default": cycle(on_admit="cordon", on_leave="uncordon && uncordon")})
     world.add("n", DUE, start, spec={"unschedulable": True})
     world.settle()
     world.edit("n", {"metadata": {"labels": {"done": ""}}})
     world.settle()
     assert world.node()["spec"].get("unschedulable", False) is cordoned_afterwards
-    assert list(annotations_of(world.node())) == [DATA]
+    assert (CORDON in annotations_of(world.node())) is cordoned_afterwards
+
+
+@pytest.mark.parametrize(("seen_uncordoned", "whose"), [(False, "queueworker"), (True, "other")])
+def test_a_cordon_on_a_waiting_node_is_inherited_unless_we_saw_it_appear(world, seen_uncordoned, whose):
+    world = world({"default": cycle(on_admit="drain")})
+    world.add("n", None, data(default=[REQUIRED]))
+    if seen_uncordoned:
+        world.settle()
+    world.edit("n", {"metadata": {"labels": DUE}, "spec": {"unschedulable": True}})
+    world.step()
+    assert annotations_of(world.node())[CORDON] == whose
+
+
+def test_an_admission_waits_until_earlier_label_edits_are_stored(world):
+    profile = cycle() | {REQUIRED: {"enter": "group", "transitions": [go("due", IN_MAINTENANCE)]}}
+    world = world({"default": profile}, triggers={"group": ("alterLabel", {"key": "group", "value": "x"})})
+    world.add("n", DUE, data(default=[REQUIRED, OPERATIONAL]))
+    assert [bool(world.step().node_patch.admission) for _ in range(2)] == [False, True]
+
+
+def test_a_shared_notifier_retries_for_the_profile_that_failed(world):
+    world = world({name: {REQUIRED: {"notify": "hook"}} for name in "ab"}, notify={"hook": hook()})
+    world.add("n", BOTH, data(a=[REQUIRED, OPERATIONAL], b=[REQUIRED, OPERATIONAL]))
+    world.step(setbacks=lambda plan: {plan.notifications[1].id: Setback("429")})
+    assert "b" in [notify.message.profile for notify in world.plan().notifications]

@@ -1,6 +1,7 @@
 import pytest
 
-from queueworker.queue.outcomes import Outcome
+from queueworker.queue.outcomes import Outcome, Result
+from queueworker.queue.waiters import place, wake_affected
 
 FAILURE = Outcome.of(ValueError("boom"))
 
@@ -125,3 +126,20 @@ def test_keys_that_were_not_reached_keep_their_place_and_their_wait(bench):
     job, _ = bench.claim()
     bench.finish(job, {"a/1": Outcome()})
     assert bench.state().waiting == {"a/2": pytest.approx(2)}
+
+
+def test_the_first_in_line_wakes_the_next_when_it_fails(bench):
+    def run(key, outcome, places):
+        job, keys = bench.claim()
+        assert keys == [key]
+        bench.queue.finish(job.id, [Result(key, outcome, places=places)])
+
+    bench.queue.add(["a/1"])
+    for _ in range(2):  # a new first looks once more
+        run("a/1", Outcome(), (place("room", ["held"], 1, None),))
+    bench.queue.add(["a/2"])
+    run("a/2", Outcome(), (place("room", ["held"], 2, None),))
+    assert bench.pop() is None
+    wake_affected(bench.queue.script, [({"held"}, set())])
+    run("a/1", FAILURE, ())
+    assert bench.drain() == ["a/2"]

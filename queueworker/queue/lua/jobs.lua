@@ -72,8 +72,8 @@ function ops.finish()
     else
       conclude(q, outcome.key, outcome)
     end
+    if outcome.kind == 'failed' then let_others_pass(outcome.key) end
     if outcome.places then stand_in_lines(outcome.key, outcome.places) end
-    if outcome.kind == 'failed' and not outcome.places then let_others_pass(outcome.key) end
   end
   hand_back(q, call.id, batch)
   return true

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from queueworker.syncs.maintenance.languages.expressions import Expression
 from queueworker.syncs.maintenance.plugin import Check, Notifier, Trigger
 from queueworker.syncs.maintenance.schedules import Schedule
-from queueworker.syncs.maintenance.state import STATES
+from queueworker.syncs.maintenance.state import REQUIRED, STATES
 from queueworker.syncs.maintenance.triggers import Eviction
 
 
@@ -47,10 +47,15 @@ class Config:
         chains = [chain for s in states for chain in (s.enter, *(t.triggers for t in s.transitions))]
         return any(map(self.actions, chains))
 
+    def drains_to_leave(self, profile: str, state: str) -> bool:
+        """Upstream stores such a drain's cordon while the node is still waiting."""
+        leaving = self.profiles[profile][state].transitions
+        return state == REQUIRED and any("drain" in self.actions(t.triggers) for t in leaving)
+
     def cordons_by(self, profile: str, state: str) -> bool:
         """Whether a node may have been cordoned on its way from operational to this state."""
         reached = STATES[1 : STATES.index(state) + 1]
         states = self.profiles[profile]
         chains = [states[name].enter for name in reached]
         chains += [t.triggers for s in states.values() for t in s.transitions if t.next in reached]
-        return any(self.actions(chain) - {"uncordon"} for chain in chains)
+        return self.drains_to_leave(profile, state) or any(self.actions(c) - {"uncordon"} for c in chains)

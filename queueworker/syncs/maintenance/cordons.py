@@ -35,7 +35,7 @@ def cordon(node: Obj) -> None:
 
 
 def uncordon(node: Obj) -> None:
-    if DRAINS not in annotations_of(node) and node["metadata"]["annotations"].pop(CORDON, OURS) == OURS:
+    if DRAINS not in annotations_of(node) and annotations_of(node).get(CORDON, OURS) == OURS:
         node["spec"].pop("unschedulable", None)
 
 
@@ -44,9 +44,11 @@ def note_foreign_cordon(node: Obj) -> None:
         node["metadata"]["annotations"].setdefault(CORDON, THEIRS)
 
 
-def forget_lifted_cordon(node: Obj) -> None:
+def reset_mark_if_uncordoned(node: Obj, *, could_be_inherited: bool) -> None:
+    """Where an unmarked cordon would pass for upstream's, say in advance that the next one is not ours."""
     if not is_cordoned(node) and DRAINS not in annotations_of(node):
         node["metadata"]["annotations"].pop(CORDON, None)
+        node["metadata"]["annotations"] |= {CORDON: THEIRS} if could_be_inherited else {}
 
 
 def drains_of(node: Obj) -> dict[str, Drain]:

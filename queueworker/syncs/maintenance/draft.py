@@ -38,6 +38,7 @@ class Draft:
     busy: bool  # a profile is in maintenance, or has been during this pass
     admission: Obj | None = None
     again: float | None = None
+    unsent: set[str] = field(default_factory=set)  # notifiers with a message that failed
     causes: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)

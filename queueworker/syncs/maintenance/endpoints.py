@@ -1,5 +1,6 @@
 """Calls to servers that are not ours. Their URLs often hold a secret, so errors name only the host."""
 
+import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -61,6 +62,8 @@ def fetch(
 
 
 def refusal(response: requests.Response) -> QueueworkerError:
-    return QueueworkerError(
-        f"the server answered {response.status_code}: {' '.join(response.text.split())[:200]}"
-    )
+    text = " ".join(response.text[:2000].split())
+    sent = [response.request.path_url, *map(str, response.request.headers.values())]
+    for part in re.findall(r"[^\s/?&=]{6,}", " ".join(sent)):  # error pages like to quote the request
+        text = text.replace(part, "***")
+    return QueueworkerError(f"the server answered {response.status_code}: {text[:200]}")

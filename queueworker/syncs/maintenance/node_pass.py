@@ -31,8 +31,10 @@ def decide(config: Config, node: Obj, view: View, setbacks: Mapping[str, Setback
             profile.run()
         reports.append(profile.report)
 
+    for name in draft.unsent:  # its time is shared, so recording it would silence the profile that failed
+        draft.state.notifications[name] = draft.sent_before.get(name, state.NEVER)
     summary = max(
-        (draft.state.profiles[name].current for name in draft.active), key=STATES.index, default=OPERATIONAL
+        _counted_states(draft.state, draft.stored, draft.active), key=STATES.index, default=OPERATIONAL
     )
     metadata = draft.node["metadata"]
     metadata["labels"][state.STATE_LABEL] = summary
@@ -40,7 +42,8 @@ def decide(config: Config, node: Obj, view: View, setbacks: Mapping[str, Setback
     metadata["annotations"][state.DATA] = (
         node["metadata"]["annotations"][state.DATA] if encoded == as_stored else encoded
     )
-    cordons.forget_lifted_cordon(draft.node)
+    ambiguous = any(config.drains_to_leave(name, draft.state.profiles[name].current) for name in draft.active)
+    cordons.reset_mark_if_uncordoned(draft.node, could_be_inherited=ambiguous)
     patch = NodePatch(
         node,
         difference(pick(editable(node), "metadata", "spec"), pick(draft.node, "metadata", "spec")),
@@ -76,11 +79,17 @@ def _begin(config: Config, node: Obj, view: View, setbacks: Mapping[str, Setback
     known = state.read_state(node)
     cordons.drains_of(node)
     active = [name for name in state.profiles_of(node) if name in config.profiles]
-    current = {known.profiles[name].current for name in active if name in known.profiles}
+    current = _counted_states(known, node, active)
     if invalid := current - set(STATES):
         raise CorruptState(f'"{min(invalid)[:60]}" is not a state')
     sent = dict(known.notifications)
     return Draft(config, view, node, setbacks, editable(node), known, active, sent, IN_MAINTENANCE in current)
+
+
+def _counted_states(known: state.NodeState, node: Obj, active: list[str]) -> set[str]:
+    """A profile that only left the file keeps its place: it may return, and would do so unadmitted."""
+    named = {name: known.profiles[name].current for name in state.profiles_of(node) if name in known.profiles}
+    return {current for name, current in named.items() if name in active or current == IN_MAINTENANCE}
 
 
 def _attach_and_detach(draft: Draft) -> None:
@@ -88,11 +97,13 @@ def _attach_and_detach(draft: Draft) -> None:
     for name, entry in list(profiles.items()):
         if name in draft.active:
             continue
-        where = "maintenance file" if name in named else f"label {state.PROFILE_LABEL}"
-        message = (
-            f"Profile {name} was removed from the {where} while in maintenance. "
-            "Its place in the budget is free, and no trigger ran: check the node's cordon and labels"
+        where, then = (
+            "file",
+            f"It keeps its place in the budget until it returns, or leaves {state.PROFILE_LABEL}",
         )
+        if name not in named:
+            where, then = "label", "Its place is free, and no trigger ran: check the node's cordon and labels"
+        message = f"Profile {name} was removed from the {where} while in maintenance. {then}"
         warning = [draft.event("Warning", "MaintenanceProfileRemoved", message)] * (
             entry.current == IN_MAINTENANCE
         )
@@ -107,7 +118,8 @@ def _attach_and_detach(draft: Draft) -> None:
             profiles[name] = Entry(draft.now_after(), OPERATIONAL, OPERATIONAL)
             draft.causes.append(f"{name} was attached")
     for name, drain in cordons.drains_of(draft.node).items():
-        if name not in profiles or profiles[name].transition != drain.during:
+        stands = name in profiles and profiles[name].transition == drain.during
+        if not (stands and (name in draft.active or profiles[name].current == IN_MAINTENANCE)):
             cordons.set_drain(draft.node, name, None)
 
 

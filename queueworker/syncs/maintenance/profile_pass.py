@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from queueworker.errors import QueueworkerError
-from queueworker.kube.objects import Obj, digest, name_of, uid_of
+from queueworker.kube.objects import Obj, digest, labels_of, name_of, uid_of
 from queueworker.syncs.intents import Notify, Shuffles
 from queueworker.syncs.maintenance import cordons
 from queueworker.syncs.maintenance.config import Transition
@@ -91,6 +91,7 @@ class ProfilePass:
             draft.notifications.append(Notify(occasion, name, notifier.compose(step), notifier.deliver))
             if setback := draft.setbacks.get(occasion):
                 failures.append(f"{name}: {setback.cause}")
+                draft.unsent.add(name)
             else:
                 draft.state.notifications[name] = draft.now_after(step.entry.transition)
                 draft.causes.append(f"{name} was notified")
@@ -118,8 +119,9 @@ class ProfilePass:
                 draft.waits += judge.waits(transition)
                 continue
             needs_admission = judge.enters(transition) or judge.budgets_of(transition)
-            # One admission per write, so that each is judged with the one before it counted.
-            if transition.next != self._entry.current and not (needs_admission and draft.admission):
+            # The writer judges one admission per write, by the stored labels. Any other waits a pass.
+            too_early = draft.admission or labels_of(draft.node) != labels_of(draft.stored)
+            if transition.next != self._entry.current and not (needs_admission and too_early):
                 self._take(transition)
                 if needs_admission:
                     draft.admission = {

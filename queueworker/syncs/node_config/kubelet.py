@@ -119,8 +119,9 @@ def inspect(text: str) -> Inspection:
     if not isinstance(config, dict):
         return Inspection("parse", ("the key kubelet is missing or empty, or holds no mapping",))
     errors = tuple(_errors(config))
-    unknown = [name for name in config if name not in FIELDS and name not in ("apiVersion", "kind")]
-    warnings = tuple(f"unknown field {name[:80]}{did_you_mean(name[:80], FIELDS)}" for name in unknown[:20])
+    known = {*FIELDS, "apiVersion", "kind"}
+    unknown = [name[:80].encode(errors="replace").decode() for name in config if name not in known]
+    warnings = tuple(f"unknown field {name}{did_you_mean(name, FIELDS)}" for name in unknown[:20])
     return Inspection("validate" if errors else None, errors, warnings)
 
 

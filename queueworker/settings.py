@@ -98,7 +98,7 @@ class NodeConfig(Section):
 class Watcher(Section):
     resync: Period = 600
     timeout: Annotated[Period, Field(ge=1)] = 30
-    page_size: Count = 500
+    page_size: Count = 100  # a parsed page is the watcher's peak of memory
 
 
 class Worker(Section):

@@ -56,7 +56,7 @@ class Kube:
 
     def pages(self, resource: Resource, namespace: str = "", **query: Any) -> Iterator[Obj]:
         """One consistent list, page by page."""
-        query = {"limit": 500} | query
+        query = {"limit": 200} | query
         while True:
             page = self._read(f"{resource.collection(namespace)}?{urlencode(query)}", LIST_TIMEOUT)
             kind = {"apiVersion": resource.api_version, "kind": page["kind"].removesuffix("List")}

@@ -1,6 +1,7 @@
 """Credentials and connections, from the kubernetes client."""
 
 import os
+import time
 from pathlib import Path
 
 import urllib3
@@ -16,13 +17,19 @@ class Transport:
         self._configuration = Configuration()
         self._configuration.connection_pool_maxsize = 40
         _load(self._configuration, kubeconfig, context)
+        self._authorized: tuple[float, dict[str, str]] = (float("-inf"), {})
         self.host: str = self._configuration.host.rstrip("/")
         self.pool: urllib3.PoolManager = RESTClientObject(self._configuration).pool_manager
 
     def authorization(self) -> dict[str, str]:
-        """Asked for each request, since tokens expire."""
-        found = self._configuration.auth_settings().values()
-        return {auth["key"]: auth["value"] for auth in found if auth["value"]}
+        """Tokens expire, but the client's refresh is too slow to run for every request."""
+        if time.monotonic() - self._authorized[0] > 1:
+            found = self._configuration.auth_settings().values()
+            self._authorized = (
+                time.monotonic(),
+                {auth["key"]: auth["value"] for auth in found if auth["value"]},
+            )
+        return self._authorized[1]
 
 
 def _load(configuration: Configuration, kubeconfig: str | None, context: str | None) -> None:

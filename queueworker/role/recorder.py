@@ -1,7 +1,6 @@
 """Says what was done: in the log, the journal, the metrics, and Kubernetes Events."""
 
 from contextlib import suppress
-from dataclasses import asdict
 
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_fixed
 
@@ -23,7 +22,7 @@ class Recorder:
     def note(self, entry: Entry) -> Command:
         """Log an entry, and return the command that journals it."""
         failed = entry.result.startswith("failed")
-        fields = asdict(entry)
+        fields = dict(vars(entry))
         (logs.warning if failed else logs.info)(fields.pop("action"), **fields)
         self._context.metrics.writes.labels(entry.action, entry.result.partition(":")[0]).inc()
         return journal.append(entry, self._context.settings.journal.entries)

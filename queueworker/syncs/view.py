@@ -38,6 +38,7 @@ class View:
         self.pauses = pauses or Pauses()
         self._objects: dict[tuple[Resource, str], Obj | None] = {}
         self._answers: dict[Hashable, Any] = {}
+        self._size = 0
 
     def installed(self, resource: Resource) -> bool:
         return self.once(("installed", resource), lambda: self.cache.installed(resource))
@@ -74,6 +75,11 @@ class View:
     def live(self, resource: Resource, id: str) -> Obj | None:
         """From the API server: for what is not watched, and to confirm that something is really gone."""
         return self.once(("live", resource, id), lambda: self.reader.get(resource, id))
+
+    def has_grown(self) -> bool:
+        """Whether anything was read since this was last asked."""
+        earlier, self._size = self._size, len(self._objects) + len(self._answers)
+        return self._size != earlier
 
     def once(self, question: Hashable, answer: Callable[[], T]) -> T:
         if question not in self._answers:

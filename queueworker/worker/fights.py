@@ -9,19 +9,20 @@ from collections.abc import Iterator
 from typing import Any
 
 import orjson
+from redis import Redis
 
 from queueworker.errors import QueueworkerError
 from queueworker.formats.times import format_duration
 from queueworker.kube.client import MANAGER
 from queueworker.kube.events import Event
 from queueworker.kube.objects import NODES, Obj, Resource, dig, digest, id_of, reference_to, uid_of
-from queueworker.role.context import Context
 from queueworker.store.snapshots import Command
 from queueworker.syncs.entries import node_entry, patch_entry
 from queueworker.syncs.intents import Plan
 from queueworker.syncs.view import View
 
 ROUNDS = 5
+_LANDED = "qw:landed:"
 _REMEMBERED_FOR = 60  # beyond the backoff
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 10, 600
 
@@ -35,15 +36,18 @@ class Fight(QueueworkerError):
         )
 
 
-def check(context: Context, key: str, plan: Plan, view: View) -> Command | None:
+def last_landed(redis: Redis, keys: list[str]) -> dict[str, Obj]:
+    stored = redis.mget([_LANDED + key for key in keys])
+    return {key: orjson.loads(record or "{}") for key, record in zip(keys, stored, strict=True)}
+
+
+def check(key: str, plan: Plan, view: View, last: Obj) -> Command | None:
     """Raises Fight while backing off. Otherwise gives the command to run once the writes have landed."""
     writes = [(p.resource, p.target, patch_entry(key, p, p.target)) for p in plan.patches]
     writes += [(NODES, plan.node_patch.node, node_entry(key, plan.node_patch))] if plan.node_patch else []
     if not writes:
         return None
     found = digest([(uid_of(target), _without_times(entry.before)) for _, target, entry in writes])
-    name = f"qw:landed:{key}"
-    last = orjson.loads(context.redis.get(name) or "{}")
     rounds = last["rounds"] if last.get("found") == found else 0
     if rounds >= ROUNDS and (remaining := last["at"] + _backoff(rounds) - time.time()) > 0:
         resource, target, entry = writes[0]
@@ -53,7 +57,7 @@ def check(context: Context, key: str, plan: Plan, view: View) -> Command | None:
         about = view.get(NODES, key.partition("/")[2]) or target  # we may lack the right to its namespace
         raise Fight(about, message, remaining, is_news=rounds == ROUNDS)
     landed = orjson.dumps({"found": found, "rounds": rounds + 1, "at": time.time()}).decode()
-    return ["SET", name, landed, "EX", str(_backoff(rounds + 1) + _REMEMBERED_FOR)]
+    return ["SET", _LANDED + key, landed, "EX", str(_backoff(rounds + 1) + _REMEMBERED_FOR)]
 
 
 def _backoff(rounds: int) -> int:

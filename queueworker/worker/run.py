@@ -18,18 +18,19 @@ from queueworker.syncs.entries import node_entry
 from queueworker.syncs.intents import NodePatch, Plan, Setback
 from queueworker.syncs.view import View
 from queueworker.worker import fights
+from queueworker.worker.batch import Batch
 from queueworker.worker.deadline import deadline
 from queueworker.worker.effects import Effects, OutOfDate, Paused
 
 
 class Run:
-    def __init__(self, context: Context, sync: Sync, key: str, epochs: dict[str, Obj], memo: Obj) -> None:
+    def __init__(self, context: Context, sync: Sync, key: str, batch: Batch) -> None:
         self._context = context
         self._sync = sync
         self._key = key
-        self._epochs = epochs
-        self._memo = memo
-        self._effects = Effects(context, key, memo.get("done", ()))
+        self._batch = batch
+        self._memo = batch.memos[key]
+        self._effects = Effects(context, key, self._memo.get("done", ()))
         self._setbacks: dict[str, Setback] = {}
         self._landed: Command | None = None
 
@@ -59,11 +60,11 @@ class Run:
                 if attempt.retry_state.attempt_number > 1:
                     view = self._context.view()
                 plan = self._sync.decide(node_name, view)
-                if plan.acts and self._context.snapshots.epochs() != self._epochs:
-                    raise OutOfDate  # the cache was dropped while the sync read it
+                if plan.acts:
+                    self._batch.check_cache(view)
                 if self._context.settings.dry_run:
                     return self._effects.rehearse(plan)
-                self._landed = fights.check(self._context, self._key, plan, view)
+                self._landed = fights.check(self._key, plan, view, self._batch.landed[self._key])
                 self._setbacks = self._effects.carry_out(plan, view)
         if self._landed and plan.patches:
             self._effects.commands.append(self._landed)

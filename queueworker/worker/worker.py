@@ -10,8 +10,8 @@ from queueworker.queue.outcomes import Outcome, Result
 from queueworker.role.context import Context
 from queueworker.role.lifecycle import Role
 from queueworker.role.rules import Rules
-from queueworker.store.memos import Memos, remember
-from queueworker.syncs.view import View
+from queueworker.store.memos import remember
+from queueworker.worker.batch import Batch
 from queueworker.worker.run import Run
 
 _RULES = "qw:rules"  # the version that the fleet was last run under
@@ -41,7 +41,7 @@ class Worker(Role):
 
     @cached_property
     def _consumer(self) -> Consumer:
-        return Consumer(self.identity, self.context.sync_queue, self._handle, self.context.metrics, gap=0.04)
+        return Consumer(self.identity, self.context.sync_queue, self._handle, self.context.metrics, gap=0.07)
 
     def _rerun_under_new_rules(self, reloaded: bool) -> None:
         """Each worker does this when it reloads, so that no node is left with the last one's old decision."""
@@ -55,17 +55,14 @@ class Worker(Role):
         self._owes_rerun, self._rules_compared = False, True
 
     def _handle(self, keys: list[str], in_time: Callable[[], bool]) -> Generator[Result, None, None]:
-        context = self.context
-        epochs = context.snapshots.epochs()
-        memos = Memos(context.redis).get(keys)
-        view = context.view()
-        view.get_all(NODES, {context.catalog.parse(key)[1] for key in keys})
+        batch = Batch(self.context, keys)
         for key in keys:
-            yield self._run(key, view, epochs, memos[key])
+            yield self._run(key, batch)
             if not in_time():
                 return
 
-    def _run(self, key: str, view: View, epochs: dict[str, Obj], memo: Obj) -> Result:
+    def _run(self, key: str, batch: Batch) -> Result:
+        epochs = batch.epochs
         sync, _ = self.context.catalog.parse(key)
         if any(epoch["layout"] != self.context.catalog.layout for epoch in epochs.values()):
             return Result(
@@ -78,7 +75,7 @@ class Worker(Role):
             for source in (*sync.sources, self.context.catalog.pause_source)
         ):
             return Result(key, Outcome("postponed", after=30))  # the end of the list adds it sooner
-        result = Run(self.context, sync, key, epochs, memo).result(view)
+        result = Run(self.context, sync, key, batch).result(batch.view)
         outcome = result.outcome
         if outcome.kind == "failed":
             logs.warning("sync-failed", key=key, error=outcome.error)

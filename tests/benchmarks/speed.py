@@ -16,6 +16,7 @@ from queueworker.sandbox.fleet import MACHINES, small_crd
 from queueworker.syncs.maintenance.state import DATA, REQUIRED, STATE_LABEL
 from tests.benchmarks.stage import Arrivals, Meter, add_realistic_node, in_parallel, name
 from tests.support.maintenance import config_text, cycle, go, use
+from tests.support.probes import Listener
 from tests.support.rig import ROLES, own_rig, until
 
 TTL, KOPF = "node.alpha.kubernetes.io/ttl", "example.com/kopf"
@@ -149,6 +150,16 @@ def restart(rig):
     record("ours: writes after a restart", requests(rig, writes) - before)
 
 
+def dashboard(rig):
+    listener = Listener()
+    process = rig.spawn("dashboard", "--listen", listener.address)
+    until(lambda: listener.status("/nodes") == 200)
+    started = time.monotonic()
+    listener.get("/nodes")
+    record("ours: the Nodes page is served, ms", (time.monotonic() - started) * 1000)
+    process.terminate()
+
+
 def realistic_profile(rig, nodes, *, then_idle):
     checks = {
         "room": ("maxMaintenance", {"max": 3}),
@@ -192,6 +203,8 @@ def machine_links(rig, links):
         with closing(seen), contender(rig, "ours", roles=["work"] * workers + ["watch"]):
             record(f"{links} links, {workers} workers, s", seen.of_all(links) - min(seen.at.values()))
         in_parallel(lambda machine: rig.fleet.delete(f"default/{machine}", MACHINES), machines)
+    in_parallel(lambda claim: rig.fleet.annotate(claim[0], dict.fromkeys(claim[1])), claims)
+    rig.env["KUBECONFIG"] = str(rig.cluster.kubeconfig)
 
 
 def same_work(rig, nodes):
@@ -200,6 +213,7 @@ def same_work(rig, nodes):
     for who in MARKS:
         cold_start(rig, who, nodes, who, then=at_rest)
     restart(rig)
+    dashboard(rig)
     unmark(rig, nodes)
     use(rig, config_text({}), writer={"inFlight": 8})
     cold_start(rig, "ours", nodes, "ours with inFlight 8")
@@ -241,11 +255,11 @@ def main(nodes, runs, peers_only):
         in_parallel(lambda number: add_realistic_node(rig.fleet, number), range(small, nodes))
         print(f"  a Node is {len(rig.kube.probe(NODES.path(name(nodes - 1))))} bytes", file=sys.stderr)
         try:
-            for _ in range(runs):
+            for run in range(runs):
                 same_work(rig, nodes)
-            if not peers_only:
-                realistic_profile(rig, nodes, then_idle=True)
-                machine_links(rig, links)
+                if run == 0 and not peers_only:
+                    realistic_profile(rig, nodes, then_idle=True)
+                    machine_links(rig, links)
         finally:
             report(nodes, links)
 

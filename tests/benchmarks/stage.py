@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
+from queueworker.kube.failures import KubeError
 from queueworker.kube.objects import NODES, name_of, version_of
 from queueworker.sandbox.fleet import MASTER
 from tests.support.rig import until
@@ -20,7 +21,7 @@ def name(number):
 
 def add_realistic_node(fleet, number, annotations=None):
     """About 7 KB as the API server returns it."""
-    hashes = [hashlib.sha256(f"{image}".encode()).hexdigest() for image in range(20)]
+    hashes = [hashlib.sha256(f"{image}".encode()).hexdigest() for image in range(29)]
     labels = {f"example.com/label-{label}": f"value-{number % (label + 1)}" for label in range(8)}
     labels |= {"kubernetes.io/hostname": name(number), "version": "1.0.0"} | (MASTER if number < 3 else {})
     times = dict.fromkeys(("lastHeartbeatTime", "lastTransitionTime"), "2026-01-01T00:00:00Z")
@@ -63,7 +64,14 @@ class Arrivals:
         version = version_of(next(kube.pages(resource, limit=1)))
         threading.Thread(target=self._follow, args=[kube, test, resource, version], daemon=True).start()
 
-    def _follow(self, kube, test, resource, version):
+    def _follow(self, *arguments):
+        try:
+            self._read(*arguments)
+        except KubeError:
+            if not self._stopped:  # otherwise the sandbox has simply gone
+                raise
+
+    def _read(self, kube, test, resource, version):
         while not self._stopped:
             for events in kube.watch(resource, version, seconds=5):
                 now, version = time.monotonic(), version_of(events[-1]["object"])

@@ -7,6 +7,7 @@ demo: .venv/installed
 	$(BIN)/queueworker demo $(ARGS)
 
 test: lint
+	@$(BIN)/python -c 'from queueworker.sandbox.programs import program; program("etcd")'
 	$(BIN)/pytest -n 3 $(ARGS)
 
 soak: .venv/installed

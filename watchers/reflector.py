@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from queueworker import logs
 from queueworker.kube.failures import ApiError, NoAnswer, NotFound, Unreachable
 from queueworker.kube.objects import Obj, digest, id_of, version_of
+from queueworker.kube.pacing import Pacer
 from queueworker.role.context import Context
 from queueworker.role.lifecycle import Setbacks
 from queueworker.syncs.base import Source
 from watchers.feed import Feed
+from watchers.gathering import gathered
 
 _LOOK_FOR_CRD_EVERY = 3
 _SHORTEST_WATCH = 1  # a server that ends every watch at once is not asked faster than this
@@ -24,6 +26,7 @@ class Reflector:
         self._feed = feed
         self._resource = source.resource
         self._digests: dict[str, str] = {}  # so that a kubelet heartbeat costs no trip to Redis
+        self._pacer = Pacer(15, burst=20)  # under a steady stream, fewer and fuller trips to Redis
         self._version: str | None = None
         for result in ("stored", "filtered"):
             context.metrics.events.labels(str(source.resource), result)
@@ -77,9 +80,8 @@ class Reflector:
         started = time.monotonic()
         seconds = self._context.settings.watcher.timeout
         source = self.source
-        for events in self._context.kube.watch(
-            self._resource, version, seconds, source.namespace, **source.query
-        ):
+        watch = self._context.kube.watch(self._resource, version, seconds, source.namespace, **source.query)
+        for events in gathered(watch):
             changes = [
                 (id_of(event["object"]), None if event["type"] == "DELETED" else event["object"])
                 for event in events
@@ -91,6 +93,8 @@ class Reflector:
             self._version = version_of(events[-1]["object"])
             if self._feed.over.is_set():
                 return
+            if stored:
+                self._pacer.wait_for_turn()
         self.heard_at = time.monotonic()
         self._feed.over.wait(_SHORTEST_WATCH - (time.monotonic() - started))
 

@@ -33,7 +33,7 @@ spec:
         - name: {{ $role }}
           image: {{ required "set image.repository: no image is published, so build one from the Dockerfile" $.Values.image.repository }}:{{ $.Values.image.tag | default $.Chart.AppVersion }}
           imagePullPolicy: {{ $.Values.image.pullPolicy }}
-          command: [queueworker, {{ get $commands $role }}, --listen, "0.0.0.0:8080"{{ if not $isDashboard }}, --wait{{ end }}]
+          command: [queueworker, {{ get $commands $role }}, --listen, "0.0.0.0:8080", --wait]
           {{- include "qw.container" $ | nindent 10 }}
           resources: {{- toYaml $values.resources | nindent 12 }}
           ports:

@@ -12,12 +12,15 @@ if TYPE_CHECKING:
     from queueworker.role.context import Context
 
 
+_wait = click.option(
+    "--wait", is_flag=True, help="Wait for Redis and the cluster if they are away at the start."
+)
+
+
 def _role_command(name: str, module: str, role_class: str, summary: str) -> click.Command:
     @click.command(name, help=f"{summary}\n\n\b\nExample: queueworker {name} --listen 127.0.0.1:9090")
     @click.option("--listen", type=options.Address(), help="Serve /metrics, /healthz and /readyz here.")
-    @click.option(
-        "--wait", is_flag=True, help="Wait for Redis and the cluster if they are away at the start."
-    )
+    @_wait
     @options.log_format
     @options.connected
     def command(context: "Context", listen: tuple[str, int] | None, wait: bool, log_format: str) -> None:
@@ -37,9 +40,10 @@ def _role_command(name: str, module: str, role_class: str, summary: str) -> clic
 @click.option(
     "--listen", type=options.Address(), default="127.0.0.1:9181", show_default=True, help="Where to serve."
 )
+@_wait
 @options.log_format
 @options.connected
-def dashboard(context: "Context", listen: tuple[str, int], log_format: str) -> None:
+def dashboard(context: "Context", listen: tuple[str, int], wait: bool, log_format: str) -> None:
     """Serve the web dashboard.
 
     Any address but loopback needs a password in QUEUEWORKER_DASHBOARD_PASSWORD.
@@ -51,7 +55,7 @@ def dashboard(context: "Context", listen: tuple[str, int], log_format: str) -> N
     from queueworker.dashboard import app
 
     logs.configure(log_format)
-    app.serve(context, *listen, os.environ.get(app.PASSWORD))
+    app.serve(context, *listen, os.environ.get(app.PASSWORD), wait=wait)
 
 
 COMMANDS = (

@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import threading
 from urllib.parse import urlsplit
 
 from flask import Flask, Response
@@ -15,6 +16,7 @@ from queueworker.errors import QueueworkerError, UsageError
 from queueworker.queue.outcomes import describe
 from queueworker.role.context import Context
 from queueworker.role.health import cannot_listen
+from queueworker.role.lifecycle import Setbacks, connect
 
 PASSWORD = "QUEUEWORKER_DASHBOARD_PASSWORD"
 
@@ -31,10 +33,10 @@ def create_app(context: Context, password: str | None) -> Flask:
     return app
 
 
-def serve(context: Context, host: str, port: int, password: str | None) -> None:
+def serve(context: Context, host: str, port: int, password: str | None, *, wait: bool) -> None:
     if not (password or is_loopback(host)):
         raise UsageError(f"{host} can be reached by others; set {PASSWORD}, or listen on 127.0.0.1")
-    context.verify()
+    connect(context, Setbacks("dashboard", threading.Event()) if wait else None)
     try:
         server = create_server(create_app(context, password), host=host, port=port)
     except (OSError, ValueError) as error:

@@ -130,6 +130,8 @@ class Kube:
         *,
         stream: bool = False,
     ) -> urllib3.BaseHTTPResponse:
+        if self._pacer.held_for > TIMEOUT:  # too long to sit out here, so the key backs off instead
+            raise ApiError(429, {"message": "it has asked us to wait"}, self._pacer.held_for)
         self._pacer.wait_for_turn()
         transport = self._transport
         with self._translating_errors(method):
@@ -152,7 +154,7 @@ class Kube:
         if error.status == 401:  # the token may have been rotated on disk
             self._transport = Transport(*self._source)
         elif error.status == 429 and not error.details.get("causes"):  # a cause is about one object only
-            self._pacer.throttle(error)
+            self._pacer.hold(error.retry_after)
         raise error
 
     @contextmanager

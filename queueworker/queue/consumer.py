@@ -14,6 +14,7 @@ from rq.timeouts import BaseDeathPenalty
 from rq.worker import WorkerStatus
 
 from queueworker import logs
+from queueworker.kube.pacing import Pacer
 from queueworker.metrics import Metrics
 from queueworker.queue.jobs import KeyJob
 from queueworker.queue.keyed import KeyedQueue
@@ -25,7 +26,6 @@ Handler = Callable[[list[str], Callable[[], bool]], Generator[Result, None, None
 
 TIME_SLICE = 0.25  # how long a backlog may keep a consumer from a fresh event
 _POLL = 0.5
-_BURST = 20  # jobs
 _CHECK_IN_EVERY = 3
 _LISTED_FOR = 15  # how long rq's tools show a consumer that died while idle
 
@@ -43,17 +43,15 @@ class Consumer(SimpleWorker):
     connection_timeout = 5  # rq would raise the socket timeout to minutes
 
     def __init__(
-        self, name: str, keyed: KeyedQueue, handle: Handler, metrics: Metrics, gap: float = 0
+        self, name: str, keyed: KeyedQueue, handle: Handler, metrics: Metrics, pacer: Pacer | None = None
     ) -> None:
-        """`gap` is the least time from one job to the next, once a burst is over."""
         redis = keyed.script.redis
         self._queue = Queue(keyed.name, redis, job_class=KeyJob, serializer=JSONSerializer)
         super().__init__(self._queue, name, connection=redis, job_class=KeyJob, serializer=JSONSerializer)
         self._keyed = keyed
         self._handle = handle
         self._metrics = metrics
-        self._gap = gap
-        self._rested_until = 0.0
+        self._pacer = pacer or Pacer(None)
         self._pulse = Pulse(keyed, name)
         self._checked_in = float("-inf")
 
@@ -67,18 +65,12 @@ class Consumer(SimpleWorker):
                 self._check_in()
                 if job := self._next_job():
                     self._run(job, keep_going)
-                    self._let_keys_gather()
+                    self._pacer.wait_for_turn()
                 on_contact()
         finally:
             stopped.set()
             with suppress(RedisError):
                 self.register_death()  # type: ignore[no-untyped-call]
-
-    def _let_keys_gather(self) -> None:
-        """A job costs more than a key. Under a steady trickle, short rests make fewer and fuller jobs."""
-        now = time.monotonic()
-        self._rested_until = max(self._rested_until, now - _BURST * self._gap) + self._gap
-        time.sleep(max(self._rested_until - now, 0))
 
     def _check_in(self) -> None:
         if time.monotonic() - self._checked_in < _CHECK_IN_EVERY:
@@ -141,6 +133,8 @@ class Consumer(SimpleWorker):
         except Exception as error:  # the job's lease runs out, and that brings its keys back
             logs.warning("job-interrupted", job=job_id, error=describe(error))
             return f"interrupted: {describe(error)}"
+        if any(result.outcome.kind != "done" or (result.outcome.after or 1) < 1 for result in results):
+            self._pulse.look_now()
         return {r.key: "proposed a write" if r.proposal else r.outcome.kind for r in results}
 
     def get_heartbeat_ttl(self, job: Job, working_time: float = 0.0) -> int:

@@ -9,7 +9,7 @@ from redis import RedisError
 
 from queueworker.queue.keyed import KeyedQueue
 
-_LOOK_EVERY = 0.1  # at worst, a timer that another process set is this late
+_LOOK_EVERY = 0.25  # at worst, a timer that another process set is this late
 _UPKEEP_EVERY = 1
 
 
@@ -19,6 +19,11 @@ class Pulse:
         self._consumer = consumer
         self._job: str | None = None
         self._lost_job: str | None = None
+        self._nudged = threading.Event()
+
+    def look_now(self) -> None:
+        """A timer was just set that may be due before the next look."""
+        self._nudged.set()
 
     @property
     def lost(self) -> bool:
@@ -43,4 +48,5 @@ class Pulse:
                     if not self._queue.upkeep(self._consumer, job):
                         self._lost_job = job
                 due = self._queue.promote()
-            stopped.wait(_LOOK_EVERY if due is None else min(due, _LOOK_EVERY))
+            if self._nudged.wait(_LOOK_EVERY if due is None else min(due, _LOOK_EVERY)):
+                self._nudged.clear()

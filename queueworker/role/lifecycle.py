@@ -53,6 +53,21 @@ class Setbacks:
         self.error, self._failures = None, 0
 
 
+def connect(context: Context, patience: Setbacks | None, running: Callable[[], bool] = lambda: True) -> None:
+    """Check Redis and the cluster at the start. With `patience`, one that is away is waited for."""
+    while running():
+        try:
+            if warning := connection.check_server(context.redis):
+                logs.warning("redis-policy", warning=warning)
+            context.verify()
+            return
+        except (RedisError, QueueworkerError) as error:
+            if isinstance(error, UsageError) or not patience:
+                raise
+            with patience.survived():
+                raise
+
+
 class Role:
     """One long-running process. A subclass gives `step`, which is repeated until SIGTERM."""
 
@@ -80,10 +95,9 @@ class Role:
         return not self._stop_requested
 
     def run(self, *, wait: bool = False) -> None:
-        """With `wait`, a Redis or cluster that is away at the start is waited for."""
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: self._request_stop())
-        self._connect(wait=wait)
+        connect(self.context, self.setbacks if wait else None, self.running)
         logs.info("started", role=self.name, id=self.identity)
         reporter = self.in_background(Setbacks("report", self.stop), self._report, _REPORT_EVERY)
         self.begin()
@@ -120,19 +134,6 @@ class Role:
         self._stop_requested = True
         # Not directly: a signal may arrive while this very thread holds the event's lock.
         threading.Thread(target=self.stop.set).start()
-
-    def _connect(self, *, wait: bool) -> None:
-        while self.running():
-            try:
-                if warning := connection.check_server(self.context.redis):
-                    logs.warning("redis-policy", warning=warning)
-                return self.context.verify()
-            except (RedisError, QueueworkerError) as error:
-                if isinstance(error, UsageError) or not wait:
-                    raise
-                with self.setbacks.survived():
-                    raise
-        return None
 
     def _report(self) -> None:
         try:

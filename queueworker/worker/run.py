@@ -41,9 +41,9 @@ class Run:
         except OutOfDate:
             return self._cut_short(Outcome("retry"))
         except Paused as paused:
-            # Resuming adds every key. A pause that the cache has yet to show is looked at again sooner.
+            # Resuming adds the keys again, but only if the watcher has seen the pause.
             known = paused.pause.scope in view.pauses.all
-            return self._cut_short(Outcome("postponed", after=None if known else 1), places=())
+            return self._cut_short(Outcome("postponed", after=300 if known else 1), places=())
         except fights.Fight as fight:
             if fight.warning:
                 self._effects.warn(fight.warning)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from queueworker import logs
 from queueworker.kube.objects import NODES, Obj
+from queueworker.kube.pacing import Pacer
 from queueworker.queue.consumer import Consumer
 from queueworker.queue.outcomes import Outcome, Result
 from queueworker.role.context import Context
@@ -41,7 +42,9 @@ class Worker(Role):
 
     @cached_property
     def _consumer(self) -> Consumer:
-        return Consumer(self.identity, self.context.sync_queue, self._handle, self.context.metrics, gap=0.07)
+        # A job costs more than a key, so under a steady trickle short rests make fewer and fuller jobs.
+        pacer = Pacer(15, burst=20)
+        return Consumer(self.identity, self.context.sync_queue, self._handle, self.context.metrics, pacer)
 
     def _rerun_under_new_rules(self, reloaded: bool) -> None:
         """Each worker does this when it reloads, so that no node is left with the last one's old decision."""

@@ -17,6 +17,7 @@ from queueworker.syncs.maintenance.state import DATA, REQUIRED, STATE_LABEL
 from tests.benchmarks.stage import Arrivals, Meter, add_realistic_node, in_parallel, name
 from tests.support.maintenance import config_text, cycle, go, use
 from tests.support.probes import Listener
+from tests.support.relay import Relay
 from tests.support.rig import ROLES, own_rig, until
 
 TTL, KOPF = "node.alpha.kubernetes.io/ttl", "example.com/kopf"
@@ -191,7 +192,10 @@ def realistic_profile(rig, nodes, *, then_idle):
 def machine_links(rig, links):
     rig.configure()
     rig.fleet.add_crd(small_crd(MACHINES, "Machine", "Namespaced"))
-    rig.proxy.on("^(?!.*watch=true)", delay=0.05)
+    relay = rig.enter_context(closing(Relay(rig.cluster.port, delay=0.05)))
+    rig.env["KUBECONFIG"] = str(
+        rig.cluster.write_kubeconfig("slow", rig.cluster.token, f"https://127.0.0.1:{relay.port}")
+    )
     for workers in (8, 1):
         machines = [f"m{workers}-{number}" for number in range(links)]
         in_parallel(rig.fleet.add_machine, machines)

@@ -72,12 +72,18 @@ def test_a_controller_that_keeps_undoing_our_write_is_named_and_backed_off_from(
     for ready in ["False", "True"] * 6:
         rig.fleet.report("flapping", ready)
         rig.settle()
-    for _ in range(6):  # the first write finds no label at all
-        until(lambda: labels_of(rig.fleet.node("n")).get(STATE_LABEL) == "operational")
-        undo = {"metadata": {"labels": {STATE_LABEL: "theirs"}}}
-        rig.kube.request("PATCH", NODES.path("n") + "?fieldManager=rival", undo, MERGE)
-    [event] = until(lambda: rig.events("WriteKeepsBeingUndone"))
+
+    def repaired():
+        return labels_of(rig.fleet.node("n")).get(STATE_LABEL) == "operational"
+
+    def undo_and_look():
+        if repaired():
+            undo = {"metadata": {"labels": {STATE_LABEL: "theirs"}}}
+            rig.kube.request("PATCH", NODES.path("n") + "?fieldManager=rival", undo, MERGE)
+        return rig.queue().failing and "has undone our write to nodes/n" in rig.cli("status")
+
+    until(undo_and_look)
+    [event] = rig.events("WriteKeepsBeingUndone")
     assert event["message"] == 'the field manager "rival" has undone our write to nodes/n 5 times in a row'
-    assert event["message"] in rig.cli("status")
-    assert labels_of(rig.fleet.node("n"))[STATE_LABEL] == "theirs"
-    until(lambda: labels_of(rig.fleet.node("n"))[STATE_LABEL] == "operational")  # it never gives up
+    until(repaired)  # it never gives up
+    assert len([write for write in rig.writes() if write == "patch /api/v1/nodes/n"]) <= 9

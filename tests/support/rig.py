@@ -5,6 +5,7 @@ import os
 import subprocess
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -181,11 +182,13 @@ class Rig(ExitStack):
         for node in self.kube.items(NODES):
             if node["metadata"].get("finalizers"):
                 self.fleet.edit(name_of(node), {"metadata": {"finalizers": None}})
-        for resource in (NODES, install.CONTROL_PLANES):
-            self.kube.request("DELETE", resource.collection())
-        for resource in (PODS, BUDGETS, EVENTS, LEASES, CONFIG_MAPS):
-            for namespace in ("default", "queueworker"):
-                self.kube.request("DELETE", resource.collection(namespace) + "?gracePeriodSeconds=0")
+        scopes = [(NODES, ""), (install.CONTROL_PLANES, "")]
+        scopes += product((PODS, BUDGETS, EVENTS, LEASES, CONFIG_MAPS), ("default", "queueworker"))
+        for resource, namespace in scopes:
+            # One by one, so that no request outlasts the client's timeout on a busy machine.
+            for obj in list(self.kube.items(resource, namespace)):
+                with suppress(NotFound):
+                    self.kube.request("DELETE", resource.path(id_of(obj)) + "?gracePeriodSeconds=0")
         for crd in self.kube.items(CRDS):
             if name_of(crd) != str(install.CONTROL_PLANES):
                 self.remove_crd(name_of(crd))

@@ -15,6 +15,7 @@ env: []
 envFrom: []
 logFormat: json
 
+# Resources suit 5,000 nodes; docs/performance.md has the measured use.
 watcher:
   replicas: 2  # one leads
   resources:

@@ -29,7 +29,8 @@ def configure(style: str) -> None:
     handler.setFormatter(_Formatter(as_json=style == "json"))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     _logger.setLevel(logging.INFO)
-    logging.getLogger("rq").setLevel(logging.CRITICAL)  # we log each outcome ourselves
+    # rq's lines would repeat ours, and a level set on its root logger does not silence them.
+    handler.addFilter(lambda record: record.name.partition(".")[0] != "rq")
 
 
 class _Formatter(logging.Formatter):

@@ -65,6 +65,7 @@ def test_sigterm_finishes_the_work_in_hand(rig, stalled):
     assert rig.events("MasterNodeObserved")
     assert not rig.queue().running
     assert Worker.all(rig.redis) == []
+    assert "Job OK" not in worker.log.read_text()
 
 
 def test_a_delayed_key_runs_and_never_early(rig):

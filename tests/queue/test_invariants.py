@@ -125,6 +125,6 @@ def test_invariants(bench):
                 self.owed -= set(bench.drain())
             assert not self.owed, "an event was lost"
             left = {key.decode() for key in bench.redis.keys("qw:sync:*")}
-            assert left <= {"qw:sync:counts", "qw:sync:consumers"}
+            assert left <= {"qw:sync:counts", "qw:sync:consumers", "qw:sync:overtaken"}
 
     run_state_machine_as_test(Queue, settings=settings(max_examples=120, stateful_step_count=40))

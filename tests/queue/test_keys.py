@@ -42,12 +42,28 @@ def test_an_event_lifts_a_waiting_resync(bench):
 def test_a_resync_is_not_starved_by_a_stream_of_events(bench):
     bench.queue.add(["a/offered"])
     bench.queue.add(["a/resync"], "resync")
-    for second in range(40):
-        bench.queue.add(f"e/{second}-{n}" for n in range(50))
-        bench.advance(1)
-        if "a/resync" in bench.run():
-            break
-    assert 29 <= second <= 33
+    jobs = []
+    for number in range(6):
+        bench.queue.add(f"e/{number}-{n}" for n in range(50))
+        jobs.append(bench.run())
+    assert jobs[4] == ["a/resync"]
+
+
+def test_a_fresh_event_overtakes_a_backlog_of_any_age(bench):
+    bench.queue.add((f"a/{n}" for n in range(500)), "resync")
+    bench.advance(3600)
+    bench.queue.add(["z/event"])
+    bench.run()  # the job that was on offer already
+    assert bench.run()[0] == "z/event"
+
+
+def test_masters_go_first_even_when_it_is_the_turn_of_the_resyncs(bench):
+    bench.queue.add(f"e/{n}" for n in range(1000))
+    bench.queue.add((f"a/{n}" for n in range(1000)), "resync")
+    for _ in range(8):
+        bench.queue.add(["masters"])
+        bench.run()
+        assert bench.run()[0] == "masters"
 
 
 def test_a_backlog_stays_out_of_rq_and_is_shared_between_workers(bench):

@@ -4,21 +4,39 @@
 --   batches    hash  job id -> its keys and their ranks
 --   leases     zset  job id -> the time it counts as lost
 --   consumers  zset  consumer -> the time it counts as gone
+--   overtaken  how many jobs in a row have passed a waiting resync
 
 local MAX_BATCH = 50
+local MOST_OVERTAKES = 3
 local LEASE = 10000
 local TIME_TO_CLAIM = 3000
+
+-- Events go first, but every few jobs the resyncs get one, so that they cannot starve.
+local function lowest_rank_to_take(q)
+  local first = tonumber(redis.call('ZRANGE', at(q, 'waiting'), 0, 0, 'WITHSCORES')[2])
+  if first < BAND.event then return first end
+  if first >= BAND.resync or redis.call('ZCOUNT', at(q, 'waiting'), BAND.resync, '+inf') == 0 then
+    redis.call('DEL', at(q, 'overtaken'))
+  elseif redis.call('INCR', at(q, 'overtaken')) > MOST_OVERTAKES then
+    redis.call('DEL', at(q, 'overtaken'))
+    return BAND.resync
+  end
+  return first
+end
 
 local function dispatch(q)
   local backlog = redis.call('ZCARD', at(q, 'waiting'))
   if backlog == 0 or redis.call('LLEN', rq.list(q)) > 0 then return end
   local consumers = math.max(redis.call('ZCARD', at(q, 'consumers')), 1)
-  local popped = redis.call('ZPOPMIN', at(q, 'waiting'), math.min(math.ceil(backlog / consumers), MAX_BATCH))
+  local size = math.min(math.ceil(backlog / consumers), MAX_BATCH)
+  local popped = redis.call(
+    'ZRANGEBYSCORE', at(q, 'waiting'), lowest_rank_to_take(q), '+inf', 'WITHSCORES', 'LIMIT', 0, size)
   local keys, ranks = {}, {}
   for i = 1, #popped, 2 do
     keys[#keys + 1] = popped[i]
     ranks[popped[i]] = tonumber(popped[i + 1])
   end
+  redis.call('ZREM', at(q, 'waiting'), unpack(keys))
   local id = rq.enqueue(q, keys)
   for _, key in ipairs(keys) do redis.call('HSET', at(q, 'owner'), key, id) end
   redis.call('HSET', at(q, 'batches'), id, cjson.encode({keys = keys, ranks = ranks}))
@@ -111,12 +129,13 @@ function ops.upkeep()
   return not call.id or redis.call('ZSCORE', at(q, 'leases'), call.id) ~= false
 end
 
--- Makes due keys wait, and returns the time until the next is due. A plain timer ranks as a resync.
+-- Makes due keys wait, and returns the time until the next is due. A sync's plain timer ranks as a resync.
 function ops.promote()
   local q = call.q
   for _, key in ipairs(redis.call('ZRANGEBYSCORE', at(q, 'delayed'), 0, now, 'LIMIT', 0, 1000)) do
     redis.call('ZREM', at(q, 'delayed'), key)
-    add(q, key, rank_of(key, redis.call('HEXISTS', at(q, 'attempts'), key) == 1 and 'event' or 'resync'))
+    local plain = q == SYNC and redis.call('HEXISTS', at(q, 'attempts'), key) == 0
+    add(q, key, rank_of(key, plain and 'resync' or 'event'))
   end
   local due = redis.call('ZRANGE', at(q, 'delayed'), 0, 0, 'WITHSCORES')[2]
   return due ~= nil and due - now

@@ -9,16 +9,14 @@
 -- is dirty; every owner is a job with a lease, or a write in a mailbox.
 
 local FIRST_BACKOFF = 5
--- A rank is a time. A resync yields to events for this long and no longer, so it cannot starve.
-local HANDICAP = {event = 0, resync = 30000}
-local HEAD_START = 3600000  -- for keys about the whole cluster, which have no slash
+-- A rank is the time of the add, in one of three bands. Keys about the whole cluster have no slash.
+local BAND = {cluster = -1e13, event = 0, resync = 1e13}
 
 local function at(q, part) return 'qw:' .. q .. ':' .. part end
 local function count(q, what) redis.call('HINCRBY', at(q, 'counts'), what, 1) end
 
 local function rank_of(key, priority)
-  if string.find(key, '/', 1, true) then return now + HANDICAP[priority] end
-  return now - HEAD_START
+  return now + BAND[string.find(key, '/', 1, true) and priority or 'cluster']
 end
 
 local function make_waiting(q, key, rank)

@@ -73,6 +73,14 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
+    def handle(self):
+        """One upstream connection per client connection: a handshake costs more than a request."""
+        self.upstream = http.client.HTTPSConnection(
+            "127.0.0.1", self.server.upstream, context=self.server.tls
+        )
+        with closing(self.upstream):
+            super().handle()
+
     def handle_any(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         rule = self._rule_for(f"{self.command} {self.path}")
@@ -107,21 +115,19 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _forward(self, body, rule):
         opened = time.monotonic()
-        upstream = http.client.HTTPSConnection("127.0.0.1", self.server.upstream, context=self.server.tls)
-        with closing(upstream):
-            upstream.request(self.command, self.path, body or None, dict(self.headers))
-            response = upstream.getresponse()
-            if rule.lose_reply:
-                self.close_connection = True
-                return
-            self.send_response(response.status)
-            if "watch=true" not in self.path or response.status != 200:
-                self._send_body(response.read())
-                return
-            self.send_header("Transfer-Encoding", "chunked")
-            self.end_headers()
-            while (chunk := response.read1()) and opened > self.server.silenced_before:
-                self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+        self.upstream.request(self.command, self.path, body or None, dict(self.headers))
+        response = self.upstream.getresponse()
+        if rule.lose_reply:
+            self.close_connection = True
+            return
+        self.send_response(response.status)
+        if "watch=true" not in self.path or response.status != 200:
+            self._send_body(response.read())
+            return
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        while (chunk := response.read1()) and opened > self.server.silenced_before:
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
         if opened > self.server.silenced_before:
             self.wfile.write(b"0\r\n\r\n")
         else:

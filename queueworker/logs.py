@@ -29,8 +29,8 @@ def configure(style: str) -> None:
     handler.setFormatter(_Formatter(as_json=style == "json"))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     _logger.setLevel(logging.INFO)
-    # rq's lines would repeat ours, and a level set on its root logger does not silence them.
-    handler.addFilter(lambda record: record.name.partition(".")[0] != "rq")
+    for name in ("rq", "rq.worker"):  # their lines would repeat ours; the second sets a level of its own
+        logging.getLogger(name).setLevel(logging.CRITICAL)
 
 
 class _Formatter(logging.Formatter):

@@ -11,7 +11,6 @@ from queueworker.role.context import Context
 from queueworker.role.lifecycle import Setbacks
 from queueworker.syncs.base import Source
 from watchers.feed import Feed
-from watchers.gathering import gathered
 
 _LOOK_FOR_CRD_EVERY = 3
 _SHORTEST_WATCH = 1  # a server that ends every watch at once is not asked faster than this
@@ -26,7 +25,7 @@ class Reflector:
         self._feed = feed
         self._resource = source.resource
         self._digests: dict[str, str] = {}  # so that a kubelet heartbeat costs no trip to Redis
-        self._pacer = Pacer(15, burst=20)  # under a steady stream, fewer and fuller trips to Redis
+        self._pacer = Pacer(20, burst=20)  # under a steady stream, fewer and fuller groups of events
         self._version: str | None = None
         for result in ("stored", "filtered"):
             context.metrics.events.labels(str(source.resource), result)
@@ -81,7 +80,7 @@ class Reflector:
         seconds = self._context.settings.watcher.timeout
         source = self.source
         watch = self._context.kube.watch(self._resource, version, seconds, source.namespace, **source.query)
-        for events in gathered(watch):
+        for events in watch:
             changes = [
                 (id_of(event["object"]), None if event["type"] == "DELETED" else event["object"])
                 for event in events
@@ -93,8 +92,7 @@ class Reflector:
             self._version = version_of(events[-1]["object"])
             if self._feed.over.is_set():
                 return
-            if stored:
-                self._pacer.wait_for_turn()
+            self._pacer.wait_for_turn()
         self.heard_at = time.monotonic()
         self._feed.over.wait(_SHORTEST_WATCH - (time.monotonic() - started))
 

@@ -1,5 +1,6 @@
 """Parse, call, print. Commands import what they need when they run, so that help is instant."""
 
+import gc
 import os
 import sys
 
@@ -25,6 +26,7 @@ for module in (setup, roles, inspection, questions, pausing, node, config, valid
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # we make much parsed JSON, which holds no cycles to look for
     try:
         sys.exit(cli(prog_name="queueworker", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

@@ -9,6 +9,7 @@ import orjson
 import urllib3
 from tenacity import retry, retry_if_exception, stop_after_attempt
 from urllib3.exceptions import ConnectTimeoutError, HTTPError, ProtocolError, SSLError
+from urllib3.util import wait_for_read
 
 from queueworker.kube.failures import ApiError, Conflict, NoAnswer, NotFound, Unreachable, api_error
 from queueworker.kube.objects import Obj, Resource, id_of, version_of
@@ -22,6 +23,7 @@ LIST_TIMEOUT = 60.0
 MANAGER = "queueworker"  # the API server takes the field manager from the user agent
 MERGE = "application/merge-patch+json"
 STRATEGIC = "application/strategic-merge-patch+json"
+_MOST_CHUNKS = 200
 
 
 def _connection_was_cut(error: BaseException) -> bool:
@@ -80,11 +82,9 @@ class Kube:
         query |= {"watch": "true", "allowWatchBookmarks": "true", "resourceVersion": version}
         path = f"{resource.collection(namespace)}?{urlencode(query | {'timeoutSeconds': int(seconds)})}"
         response = self._send("GET", path, None, {}, seconds + TIMEOUT, stream=True)
-        partial = b""
         try:
             with self._translating_errors("GET"):
-                while chunk := response.read1(1 << 20):
-                    *lines, partial = (partial + chunk).split(b"\n")
+                for lines in _lines_as_they_arrive(response):
                     events = [orjson.loads(line) for line in lines]
                     if changes := [event for event in events if event["type"] != "ERROR"]:
                         yield changes
@@ -171,6 +171,18 @@ class Kube:
                 remedy = "check that it is up, and the kubeconfig and its context"
                 raise Unreachable(f"cannot reach the cluster at {self.host}: {cause}; {remedy}") from error
             raise NoAnswer(f"no answer from the cluster at {self.host}: {cause}") from error
+
+
+def _lines_as_they_arrive(response: urllib3.BaseHTTPResponse) -> Iterator[list[bytes]]:
+    """Each time all that have come so far, so that a reader who falls behind catches up in bulk."""
+    chunks = []
+    for chunk in response.stream(None):
+        chunks.append(chunk)
+        if len(chunks) >= _MOST_CHUNKS or not wait_for_read(response, timeout=0):  # type: ignore[arg-type]
+            *lines, partial = b"".join(chunks).split(b"\n")
+            chunks = [partial]
+            yield lines
+    yield b"".join(chunks).split(b"\n")[:-1]
 
 
 def _parsed(response: urllib3.BaseHTTPResponse) -> Obj:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property
 from itertools import product
@@ -21,9 +20,10 @@ from queueworker.queue.state import read_state
 from queueworker.reports.status import status
 from queueworker.role.context import Context
 from queueworker.sandbox.fleet import Fleet
-from queueworker.sandbox.processes import QUEUEWORKER, running
+from queueworker.sandbox.processes import running
 from queueworker.sandbox.processes import wait_until as _wait_until
 from queueworker.sandbox.servers import Cluster, RedisServer
+from tests.support.forks import forked
 from tests.support.proxy import Proxy
 
 ROLES = ("watch", "work", "write")
@@ -75,9 +75,12 @@ class Rig(ExitStack):
         self.env["KUBECONFIG"] = str(self.cluster.write_kubeconfig("proxied", self.cluster.token, proxy.url))
         return proxy
 
-    def spawn(self, *arguments, env=None, program=QUEUEWORKER):
-        log = self.directory / f"{len(self.processes)}-{arguments[0]}.log"
-        process = self.enter_context(running([*program, *arguments], log, self.env | (env or {})))
+    def spawn(self, *arguments, env=None, program=None):
+        """A fork of queueworker, or a program started from cold."""
+        log, env = self.directory / f"{len(self.processes)}-{arguments[0]}.log", self.env | (env or {})
+        process = self.enter_context(
+            running([*program, *arguments], log, env) if program else forked(arguments, env, log, log)
+        )
         process.log = log
         self.processes.append(process)
         return process
@@ -96,11 +99,14 @@ class Rig(ExitStack):
         return next((role for role in self.status()["roles"] if f"-{process.pid}-" in role["id"]), None)
 
     def cli(self, *arguments, code=0, env=None):
-        argv = [*QUEUEWORKER, *map(str, arguments)]
-        done = subprocess.run(argv, env=os.environ | self.env | (env or {}), capture_output=True, text=True)
-        assert done.returncode == code, done.stdout + done.stderr
-        assert "Traceback" not in done.stderr
-        return done.stderr if code else done.stdout
+        with TemporaryDirectory() as directory:
+            outputs = [Path(directory, name) for name in ("stdout", "stderr")]
+            with forked(arguments, self.env | (env or {}), *outputs) as process:
+                exited_with = process.wait()
+            stdout, stderr = (output.read_text() for output in outputs)
+        assert exited_with == code, stdout + stderr
+        assert "Traceback" not in stderr
+        return stderr if code else stdout
 
     def json(self, *arguments):
         return json.loads(self.cli(*arguments, "-o", "json"))

@@ -21,6 +21,8 @@ def warning(action: str, /, **fields: object) -> None:
 
 def redact(text: str) -> str:
     """Hide the credentials of any URL in the text."""
+    if "://" not in text and "password=" not in text:  # far quicker than the pattern
+        return text
     return _CREDENTIALS.sub(lambda found: "***@" if found[0].endswith("@") else "password=***", text)
 
 

@@ -6,6 +6,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait
 from queueworker.errors import QueueworkerError
 from queueworker.kube.objects import Obj
 
+_PAUSES = wait_chain(*(wait_random(pause, pause * 1.1) for pause in (0.01, 0.05, 0.25)))
 _REMEDIES = {
     401: "log in again, or check the credentials in the kubeconfig",
     403: "grant it in RBAC (docs/operations.md lists what each role needs)",
@@ -62,10 +63,9 @@ def api_error(status: int, content: bytes, retry_after: str = "") -> ApiError:
 
 
 def retrying_conflicts() -> Retrying:
-    """Four attempts, with pauses of 10, 50 and 250 ms plus up to a tenth."""
     return Retrying(
         retry=retry_if_exception_type(Conflict),
         stop=stop_after_attempt(4),
-        wait=wait_chain(*(wait_random(pause, pause * 1.1) for pause in (0.01, 0.05, 0.25))),
+        wait=_PAUSES,
         reraise=True,
     )

@@ -50,7 +50,7 @@ class Consumer(SimpleWorker):
         super().__init__(self._queue, name, connection=redis, job_class=KeyJob, serializer=JSONSerializer)
         self._keyed = keyed
         self._handle = handle
-        self._metrics = metrics
+        self._waited, self._worked = metrics.waited.labels(keyed.name), metrics.worked.labels(keyed.name)
         self._pacer = pacer or Pacer(None)
         self._pulse = Pulse(keyed, name)
         self._checked_in = float("-inf")
@@ -124,8 +124,8 @@ class Consumer(SimpleWorker):
             with closing(self._handle(list(claimed), in_time)) as handled:
                 for result in handled:
                     results.append(result)
-                    self._metrics.waited.labels(self._keyed.name).observe(claimed[result.key] + lap - started)
-                    self._metrics.worked.labels(self._keyed.name).observe(time.monotonic() - lap)
+                    self._waited.observe(claimed[result.key] + lap - started)
+                    self._worked.observe(time.monotonic() - lap)
                     lap = time.monotonic()
             if not self._keyed.finish(job_id, results):
                 logs.warning("lease-lost", job=job_id)

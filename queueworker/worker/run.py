@@ -88,7 +88,7 @@ class Run:
             "report": plan.report and plan.report | {"updated": timestamp(utcnow())},
         }
         proposal = self._proposal(plan.node_patch, outcome) if plan.node_patch else None
-        places = None if plan.waits is None else tuple(waiters.place(**asdict(wait)) for wait in plan.waits)
+        places = None if plan.waits is None else tuple(waiters.place(**vars(wait)) for wait in plan.waits)
         return Result(self._key, outcome, self._commands(memo), proposal, places)
 
     def _cut_short(self, outcome: Outcome, places: tuple[Obj, ...] | None = None) -> Result:

@@ -13,6 +13,7 @@ import click
 from queueworker.kube.install import CONTROL_PLANES
 from queueworker.kube.objects import NODES, annotations_of, condition_of, dig, labels_of, version_of
 from queueworker.sandbox.fleet import MACHINES, small_crd
+from queueworker.sandbox.processes import QUEUEWORKER
 from queueworker.syncs.maintenance.state import DATA, REQUIRED, STATE_LABEL
 from tests.benchmarks.stage import Arrivals, Meter, add_realistic_node, in_parallel, name
 from tests.support.maintenance import config_text, cycle, go, use
@@ -56,7 +57,7 @@ def contender(rig, who, *, roles=ROLES, fresh=True, throttled=False):
         else:
             if fresh:
                 rig.redis.flushall()
-            processes = [rig.spawn(role) for role in roles]
+            processes = [rig.spawn(role, program=QUEUEWORKER) for role in roles]
         for process in processes:
             stack.callback(lambda process=process: (process.terminate(), process.wait()))
         yield Meter(processes + [rig.redis_process] * (who == "ours"))
@@ -85,10 +86,21 @@ def cold_start(rig, who, nodes, label, *, then=None, **options):
                 until(lambda: len(seen.at) > nodes // 4, 300)
                 master_fails(rig)
             record(f"{label}: converged, s", seen.of_all(nodes) - started)
+            record(f"{label}: first write, s", min(seen.at.values()) - started)
             meter.until_idle()
             record(f"{label}: CPU, s", meter.cpu() - redis_cpu)
             if then:
                 then(rig, who, nodes, seen, meter)
+
+
+def writer_alone(rig, nodes):
+    """Every write is decided already: what a cold start would take if the other roles cost nothing."""
+    with contender(rig, "ours", roles=["watch", "work"]):
+        until(lambda: time.sleep(1) or len(rig.queue().writing) == nodes, 300)
+    with closing(Arrivals(rig.kube, marked("ours"))) as seen:
+        started = time.monotonic()
+        with contender(rig, "ours", roles=["write"], fresh=False):
+            record("our writer alone, s", seen.of_all(nodes) - started)
 
 
 def master_fails(rig):
@@ -212,8 +224,10 @@ def machine_links(rig, links):
 
 
 def same_work(rig, nodes):
-    record("serial floor, s", unmark(rig, nodes, serially=True))
     use(rig, config_text({}))
+    unmark(rig, nodes)
+    writer_alone(rig, nodes)
+    record("serial floor, s", unmark(rig, nodes, serially=True))
     for who in MARKS:
         cold_start(rig, who, nodes, who, then=at_rest)
     restart(rig)
@@ -229,7 +243,7 @@ def report(nodes, links):
     for measure, values in results.items():
         print(f"| {measure} | {medians[measure]:.4g} | {', '.join(f'{value:.3g}' for value in values)} |")
     ratios = [
-        ("ours: converged, s", "serial floor, s"),
+        *((this, "serial floor, s") for this in ("ours: converged, s", "our writer alone, s")),
         *(("ours with inFlight 8: converged, s", f"{peer}: converged, s") for peer in ("kopf", "Go")),
         *((f"ours: {measure}", f"Go: {measure}") for measure in ("event to write, ms", "memory, MiB")),
         ("ours: CPU per heartbeat, ms", "kopf: CPU per heartbeat, ms"),

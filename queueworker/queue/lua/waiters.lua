@@ -7,8 +7,9 @@ local function line(topic) return 'qw:line:' .. topic end
 
 -- A failing key has a timer of its own, and must not hold up the line.
 local function first_in(topic)
-  for _, key in ipairs(redis.call('ZRANGE', line(topic), 0, 199)) do
-    if redis.call('HEXISTS', at('sync', 'failures'), key) == 0 then return key end
+  for place = 0, 199 do
+    local key = redis.call('ZRANGE', line(topic), place, place)[1]
+    if not key or redis.call('HEXISTS', at('sync', 'failures'), key) == 0 then return key end
   end
 end
 

@@ -21,7 +21,7 @@ from queueworker.syncs.node_config.records import Starts, State, Trial
 
 def fetch(context: Context, node_name: str, file: Path) -> Obj:
     try:
-        return retrying_conflicts()(_fetch, context.kube, context.settings.namespace, node_name, file)
+        return retrying_conflicts(lambda: _fetch(context.kube, context.settings.namespace, node_name, file))
     except (QueueworkerError, OSError) as error:
         cause = f"cannot write in {file.parent}: {error.strerror}" if isinstance(error, OSError) else error
         raise QueueworkerError(f"{cause}; {file} was left as it was") from error

@@ -53,7 +53,7 @@ def _change(context: Context, scope: str, reason: str | None, author: Obj | None
         )
 
     try:
-        return Pauses(retrying_conflicts()(attempt))
+        return Pauses(retrying_conflicts(attempt))
     except NotFound as error:
         raise QueueworkerError(
             f"{error.message}, so nothing was paused; check `namespace` in the settings"

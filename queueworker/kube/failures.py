@@ -1,12 +1,18 @@
 """The ways a request fails, and whether it may have taken effect anyway."""
 
+import random
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
 import orjson
-from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_chain, wait_random
 
 from queueworker.errors import QueueworkerError
 from queueworker.kube.objects import Obj
 
-_PAUSES = wait_chain(*(wait_random(pause, pause * 1.1) for pause in (0.01, 0.05, 0.25)))
+T = TypeVar("T")
+
 _REMEDIES = {
     401: "log in again, or check the credentials in the kubeconfig",
     403: "grant it in RBAC (docs/operations.md lists what each role needs)",
@@ -62,10 +68,12 @@ def api_error(status: int, content: bytes, retry_after: str = "") -> ApiError:
     return kind(status, body, float(retry_after) if retry_after.isdigit() else 0)
 
 
-def retrying_conflicts() -> Retrying:
-    return Retrying(
-        retry=retry_if_exception_type(Conflict),
-        stop=stop_after_attempt(4),
-        wait=_PAUSES,
-        reraise=True,
-    )
+def retrying_conflicts(first: Callable[[], T], again: Callable[[], T] | None = None) -> T:
+    """Up to four attempts. Every run of a key comes through here, and tenacity would add a seventh to it."""
+    attempt = first
+    for pause in (0.01, 0.05, 0.25):
+        with suppress(Conflict):
+            return attempt()
+        time.sleep(pause * random.uniform(1, 1.1))
+        attempt = again or first
+    return attempt()

@@ -23,10 +23,12 @@ def difference(before: Obj, after: Obj) -> Obj:
     patch: Obj = {}
     for key in before | after:
         old, new = before.get(key), after.get(key)
+        if old == new:
+            continue
         if isinstance(old or {}, dict) and isinstance(new or {}, dict) and {type(old), type(new)} & {dict}:
             if inner := difference(old or {}, new or {}):
                 patch[key] = inner
-        elif old != new:
+        else:
             patch[key] = new
     return patch
 

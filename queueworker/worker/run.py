@@ -28,6 +28,7 @@ class Run:
         self._context = context
         self._sync = sync
         self._key = key
+        self._node_name = key.partition("/")[2]
         self._batch = batch
         self._memo = batch.memos[key]
         self._effects = Effects(context, key, self._memo.get("done", ()))
@@ -37,7 +38,12 @@ class Run:
     def result(self, view: View) -> Result:
         try:
             with deadline(self._context.settings.worker.timeout):
-                return self._conclude(self._decide_and_act(view))
+                if pause := view.pauses.stopping(self._sync.name, self._node_name):
+                    raise Paused(pause)
+                plan = retrying_conflicts(
+                    lambda: self._decide_and_act(view), lambda: self._decide_and_act(self._context.view())
+                )
+                return self._conclude(plan)
         except OutOfDate:
             return self._cut_short(Outcome("retry"))
         except Paused as paused:
@@ -52,20 +58,13 @@ class Run:
             return self._cut_short(Outcome.of(error))
 
     def _decide_and_act(self, view: View) -> Plan:
-        node_name = self._key.partition("/")[2]
-        if pause := view.pauses.stopping(self._sync.name, node_name):
-            raise Paused(pause)
-        for attempt in retrying_conflicts():
-            with attempt:
-                if attempt.retry_state.attempt_number > 1:
-                    view = self._context.view()
-                plan = self._sync.decide(node_name, view)
-                if plan.acts:
-                    self._batch.check_cache(view)
-                if self._context.settings.dry_run:
-                    return self._effects.rehearse(plan)
-                self._landed = fights.check(self._key, plan, view, self._batch.landed[self._key])
-                self._setbacks = self._effects.carry_out(plan, view)
+        plan = self._sync.decide(self._node_name, view)
+        if plan.acts:
+            self._batch.check_cache(view)
+        if self._context.settings.dry_run:
+            return self._effects.rehearse(plan)
+        self._landed = fights.check(self._key, plan, view, self._batch.landed[self._key])
+        self._setbacks = self._effects.carry_out(plan, view)
         if self._landed and plan.patches:
             self._effects.commands.append(self._landed)
         if self._setbacks and plan.revise:

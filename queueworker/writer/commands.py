@@ -22,7 +22,7 @@ class Commands:
     def apply(self, write: Write) -> None:
         """Answer the caller, or raise if the write should be tried again later."""
         try:
-            retrying_conflicts()(self._attempt, write)
+            retrying_conflicts(lambda: self._attempt(write))
         except NotLeading:
             raise
         except QueueworkerError as error:

@@ -73,13 +73,11 @@ class Proposals:
             return self._patch(sync, write, node, patch)
 
     def _patch(self, sync: Sync, write: Write, node: Obj, patch: Callable[[Obj], Obj]) -> Obj:
-        for attempt in retrying_conflicts():
-            with attempt:
-                if attempt.retry_state.attempt_number > 1:
-                    node = self._still_as_read(sync, write)
-                self._check_pauses(sync, write)
-                node = patch(node)
-        return node
+        def attempt(version: Obj) -> Obj:
+            self._check_pauses(sync, write)
+            return patch(version)
+
+        return retrying_conflicts(lambda: attempt(node), lambda: attempt(self._still_as_read(sync, write)))
 
     def _check_pauses(self, sync: Sync, write: Write) -> None:
         if self._context.pause_switch.current().stopping(sync.name, write.node, write.detail["profiles"]):

@@ -1,0 +1,73 @@
+"""Who runs, the mark that each leaves on a Node, and what the API server saw of them."""
+
+import sys
+import time
+from contextlib import ExitStack, closing, contextmanager
+from itertools import count
+from pathlib import Path
+
+from queueworker.kube.objects import annotations_of, labels_of
+from queueworker.sandbox.processes import QUEUEWORKER
+from queueworker.syncs.maintenance.state import DATA, STATE_LABEL
+from tests.benchmarks.stage import Arrivals, Meter, in_parallel, name
+from tests.support.rig import ROLES
+
+TTL, KOPF = "node.alpha.kubernetes.io/ttl", "example.com/kopf"
+MARKS = {
+    "Go": {"annotations": {TTL: None}},
+    "kopf": {"labels": {KOPF: None}},
+    "ours": {"labels": {STATE_LABEL: None}, "annotations": {DATA: None}},
+}
+_serial = count()
+
+
+def marked(who):
+    mark = {"Go": TTL, "kopf": KOPF, "ours": STATE_LABEL}[who]
+    return lambda node: mark in labels_of(node) or mark in annotations_of(node)
+
+
+@contextmanager
+def contender(rig, who, *, roles=ROLES, fresh=True, throttled=False):
+    """Gives a meter on all that it needs to run, Redis included."""
+    with ExitStack() as stack:
+        if who == "Go":
+            limits = () if throttled else ("--kube-api-qps=5000", "--kube-api-burst=5000")
+            processes = [stack.enter_context(rig.cluster.controllers("ttl-controller", *limits))]
+        elif who == "kopf":
+            peer = Path(__file__).with_name("kopf_peer.py")
+            processes = [
+                rig.spawn("run", "--standalone", "-A", "-q", peer, program=[sys.executable, "-m", "kopf"])
+            ]
+        else:
+            if fresh:
+                rig.redis.flushall()
+            processes = [rig.spawn(role, program=QUEUEWORKER) for role in roles]
+        for process in processes:
+            stack.callback(lambda process=process: (process.terminate(), process.wait()))
+        yield Meter(processes + [rig.redis_process] * (who == "ours"))
+
+
+def unmark(rig, nodes, *, serially=False):
+    """Every contender's mark goes in one PATCH per node. Done serially, this is the floor."""
+    patch = {
+        "labels": {KOPF: None, STATE_LABEL: None, "round": str(next(_serial))},
+        "annotations": {TTL: None, DATA: None},
+    }
+    with closing(
+        Arrivals(rig.kube, lambda node: labels_of(node).get("round") == patch["labels"]["round"])
+    ) as seen:
+        started = time.monotonic()
+        each = (lambda action, items: list(map(action, items))) if serially else in_parallel
+        each(lambda number: rig.fleet.edit(name(number), {"metadata": patch}) and None, range(nodes))
+        return seen.of_all(nodes) - started
+
+
+def requests(rig, verbs, resource=""):
+    """By the API server's own count. The writer's Lease is left out."""
+    lines = rig.kube.probe("/metrics").decode().splitlines()
+    counted = [
+        line for line in lines if line.startswith("apiserver_request_total{") and '"leases"' not in line
+    ]
+    return sum(
+        float(x.split()[-1]) for x in counted if resource in x and any(f'verb="{v}"' in x for v in verbs)
+    )

@@ -1,0 +1,66 @@
+"""queueworker alone, as the fleet grows and as workers are added."""
+
+import sys
+import time
+from contextlib import closing
+
+from queueworker.kube.objects import dig
+from queueworker.sandbox.fleet import MACHINES, small_crd
+from queueworker.syncs.maintenance.state import REQUIRED
+from tests.benchmarks.contenders import contender, marked, requests, unmark
+from tests.benchmarks.results import record
+from tests.benchmarks.stage import Arrivals, Meter, in_parallel, name
+from tests.support.maintenance import config_text, cycle, go, use
+from tests.support.relay import Relay
+
+REQUEUE = 120
+
+
+def realistic_profile(rig, nodes, *, then_idle):
+    checks = {
+        "room": ("maxMaintenance", {"max": 3}),
+        "outdated": ("clusterSemver", {"key": "version"}),
+        "window": (
+            "timeWindow",
+            {"start": "0:00", "end": "23:59", "weekdays": "mon,tue,wed,thu,fri,sat,sun"},
+        ),
+    }
+    profile = cycle("room && window") | {"operational": {"transitions": [go("outdated", REQUIRED)]}}
+    use(rig, config_text({"default": profile}, checks, requeue=REQUEUE))
+    unmark(rig, nodes)
+    rig.fleet.label(name(0), {"version": "2.0.0"})
+    rig.redis.config_resetstat()
+    redis_cpu = Meter([rig.redis_process]).cpu()
+    with closing(Arrivals(rig.kube, marked("ours"))) as seen, contender(rig, "ours") as meter:
+        seen.of_all(nodes)
+        meter.until_idle()
+        record(f"all due, {nodes} nodes: CPU, s", meter.cpu() - redis_cpu)
+        record(f"all due, {nodes} nodes: Redis commands", rig.redis.info("stats")["total_commands_processed"])
+        print(f"  MiB by process: {meter.mebibytes()}", file=sys.stderr)
+        if then_idle:
+            cpu, reads = meter.cpu(), requests(rig, ["GET", "LIST"], '"nodes"')
+            time.sleep(REQUEUE)
+            record("ours: idle, % of a core", (meter.cpu() - cpu) / REQUEUE * 100)
+            record("ours: idle, Node reads", requests(rig, ["GET", "LIST"], '"nodes"') - reads)
+
+
+def machine_links(rig, links):
+    rig.configure()
+    rig.fleet.add_crd(small_crd(MACHINES, "Machine", "Namespaced"))
+    relay = rig.enter_context(closing(Relay(rig.cluster.port, delay=0.05)))
+    rig.env["KUBECONFIG"] = str(
+        rig.cluster.write_kubeconfig("slow", rig.cluster.token, f"https://127.0.0.1:{relay.port}")
+    )
+    for workers in (8, 1):
+        machines = [f"m{workers}-{number}" for number in range(links)]
+        in_parallel(rig.fleet.add_machine, machines)
+        claims = [
+            (name(number), {"cluster.k8s.io/machine": machine}) for number, machine in enumerate(machines)
+        ]
+        in_parallel(lambda claim: rig.fleet.annotate(*claim), claims)
+        seen = Arrivals(rig.kube, lambda machine: dig(machine, "status", "nodeRef"), MACHINES)
+        with closing(seen), contender(rig, "ours", roles=["work"] * workers + ["watch"]):
+            record(f"{links} links, {workers} workers, s", seen.of_all(links) - min(seen.at.values()))
+        in_parallel(lambda machine: rig.fleet.delete(f"default/{machine}", MACHINES), machines)
+    in_parallel(lambda claim: rig.fleet.annotate(claim[0], dict.fromkeys(claim[1])), claims)
+    rig.env["KUBECONFIG"] = str(rig.cluster.kubeconfig)

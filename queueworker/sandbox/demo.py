@@ -13,6 +13,7 @@ from rich.console import Console
 from queueworker.errors import QueueworkerError
 from queueworker.role.context import Context
 from queueworker.sandbox import scenario
+from queueworker.sandbox.narrator import Narrator
 from queueworker.sandbox.processes import QUEUEWORKER, free_port, running, wait_until_up
 from queueworker.sandbox.programs import program
 from queueworker.sandbox.servers import Cluster, RedisServer
@@ -36,7 +37,7 @@ def run(*, once: bool) -> None:
             "QUEUEWORKER_SETTINGS": str(settings),
         }
         context = stack.enter_context(closing(Context(settings, cluster.kubeconfig, redis_url=redis.url)))
-        story = scenario.Scenario(context, env, console)
+        story = scenario.Scenario(context, Narrator(env, console))
         story.seed()
 
         console.print("Starting a watcher, two workers, the writer and the dashboard", style="bold")

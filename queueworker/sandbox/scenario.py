@@ -1,16 +1,9 @@
-"""The demo's story. Each line is printed only after it was read back from the cluster or the queue."""
+"""The demo's story."""
 
-import os
-import shlex
-import subprocess
-from collections.abc import Callable
 from importlib.resources import files
 from itertools import chain
 from pathlib import Path
 
-from rich.console import Console
-
-from queueworker.errors import QueueworkerError
 from queueworker.kube.install import CONTROL_PLANES
 from queueworker.kube.objects import (
     NODES,
@@ -26,7 +19,8 @@ from queueworker.kube.objects import (
 from queueworker.queue.state import QueueState, read_state
 from queueworker.role.context import Context
 from queueworker.sandbox.fleet import MACHINES, MASTER, Fleet, small_crd
-from queueworker.sandbox.processes import QUEUEWORKER, wait_until
+from queueworker.sandbox.narrator import Narrator
+from queueworker.sandbox.processes import wait_until
 from queueworker.syncs import masters, update_state
 from queueworker.syncs.maintenance.state import IN_MAINTENANCE, OPERATIONAL, STATE_LABEL
 from queueworker.syncs.node_config import kubelet, records
@@ -44,15 +38,14 @@ def write_settings(directory: Path) -> Path:
 
 
 class Scenario:
-    def __init__(self, context: Context, env: dict[str, str], console: Console) -> None:
+    def __init__(self, context: Context, narrator: Narrator) -> None:
         self._context = context
         self._kube = context.kube
         self._fleet = Fleet(context.kube)
-        self._env = env
-        self._console = console
+        self._narrator = narrator
 
     def seed(self) -> None:
-        self._cli("install")
+        self._narrator.runs("install")
         self._fleet.add_crd(small_crd(MACHINES, "Machine", "Namespaced"))
         for name in MASTERS + WORKERS:
             self._fleet.add_node(name, MASTER if name in MASTERS else None)
@@ -60,67 +53,73 @@ class Scenario:
     def play(self) -> None:
         steps = (self._master_fails, self._machine_link, self._update_state, self._burst, self._requeue)
         for step in (*steps, self._maintenance, self._node_config, self._pause):
-            self._console.print(f"\n{step.__doc__}", style="bold")
+            self._narrator.announces(str(step.__doc__))
             step()
 
     def _master_fails(self) -> None:
         """A master goes NotReady, and recovers"""
         self._expect_degraded("False")
         for ready, degraded in (("False", "True"), ("True", "False")):
-            self._did(f"the kubelet of master-2 reports Ready={ready}")
+            self._narrator.does(f"the kubelet of master-2 reports Ready={ready}")
             self._fleet.report("master-2", ready)
             self._expect_degraded(degraded)
 
     def _machine_link(self) -> None:
         """A Machine is linked to its Node, and unlinked"""
         self._fleet.add_machine("machine-7")
-        self._did("node-7 joins, annotated with default/machine-7")
+        self._narrator.does("node-7 joins, annotated with default/machine-7")
         self._fleet.add_node("node-7", annotations={MACHINE_ANNOTATION: "default/machine-7"})
-        self._saw("machine-7 has nodeRef", lambda: dig(self._machine_status("machine-7"), "nodeRef", "name"))
-        self._did("node-7 is deleted")
+        self._narrator.sees(
+            "machine-7 has nodeRef", lambda: dig(self._machine_status("machine-7"), "nodeRef", "name")
+        )
+        self._narrator.does("node-7 is deleted")
         self._fleet.delete("node-7")
-        self._saw("machine-7 has no nodeRef", lambda: "nodeRef" not in self._machine_status("machine-7"))
+        self._narrator.sees(
+            "machine-7 has no nodeRef", lambda: "nodeRef" not in self._machine_status("machine-7")
+        )
 
     def _update_state(self) -> None:
         """A node goes Working, then Done, through the single writer"""
-        self._cli("node", "working", "node-1")
-        self._saw("node-1 is annotated state=Working", lambda: self._state("node-1") == "Working")
-        self._cli("node", "done", "node-1", "--config", "rendered-2")
-        self._saw("node-1 is annotated state=Done", lambda: self._state("node-1") == "Done")
+        self._narrator.runs("node", "working", "node-1")
+        self._narrator.sees("node-1 is annotated state=Working", lambda: self._state("node-1") == "Working")
+        self._narrator.runs("node", "done", "node-1", "--config", "rendered-2")
+        self._narrator.sees("node-1 is annotated state=Done", lambda: self._state("node-1") == "Done")
 
     def _burst(self) -> None:
         """A burst of events collapses into a few jobs"""
         before = self._queue().counts
-        self._did("master-3 sends 150 heartbeats, and changes readiness in 50 of them")
+        self._narrator.does("master-3 sends 150 heartbeats, and changes readiness in 50 of them")
         for beat in range(150):
             self._fleet.report("master-3", "False" if beat >= 100 and beat % 2 == 0 else "True")
         self._expect_degraded("False")
         wait_until(lambda: not (self._queue().waiting or self._queue().running), "the queue to empty")
         runs = self._queue().counts["runs"] - before["runs"]
-        self._saw(f"150 events became {runs} sync runs", lambda: 0 < runs < 150)
+        self._narrator.sees(f"150 events became {runs} sync runs", lambda: 0 < runs < 150)
 
     def _requeue(self) -> None:
         """A job fails, is requeued, and succeeds"""
         key = "machine/node-2"
-        self._did("node-2 is annotated with a Machine that does not exist")
+        self._narrator.does("node-2 is annotated with a Machine that does not exist")
         self._fleet.annotate("node-2", {MACHINE_ANNOTATION: "default/machine-2"})
         wait_until(lambda: self._attempts(key) >= 10, f"{key} to back off")
-        self._saw(
+        self._narrator.sees(
             f"after 10 attempts, {key} has one failed job:", lambda: self._queue().failing[key]["error"]
         )
-        self._cli("requeue", key)
-        self._saw("it ran again at once, with its backoff reset", lambda: self._attempts(key) < 10)
-        self._did("machine-2 is created")
+        self._narrator.runs("requeue", key)
+        self._narrator.sees("it ran again at once, with its backoff reset", lambda: self._attempts(key) < 10)
+        self._narrator.does("machine-2 is created")
         self._fleet.add_machine("machine-2")
-        self._saw("machine-2 has nodeRef", lambda: dig(self._machine_status("machine-2"), "nodeRef", "name"))
-        self._saw("the failed job is gone", lambda: key not in self._queue().failing)
+        self._narrator.sees(
+            "machine-2 has nodeRef", lambda: dig(self._machine_status("machine-2"), "nodeRef", "name")
+        )
+        self._narrator.sees("the failed job is gone", lambda: key not in self._queue().failing)
 
     def _maintenance(self) -> None:
         """Six nodes roll through maintenance, two at a time, with real evictions"""
         for name in WORKERS:
             self._fleet.add_pod(f"web-on-{name}", name)
         version = version_of(next(self._kube.pages(NODES)))
-        self._did("every worker is labelled example.com/reboot=needed")
+        self._narrator.does("every worker is labelled example.com/reboot=needed")
         for name in WORKERS:
             self._fleet.label(name, {"example.com/reboot": "needed"})
         inside: set[str] = set()
@@ -129,53 +128,53 @@ class Scenario:
             name, labels = event["object"]["metadata"].get("name"), labels_of(event["object"])
             if labels.get(STATE_LABEL) == IN_MAINTENANCE and name not in inside:
                 inside.add(name)
-                self._saw(f"{name} is in maintenance ({len(inside)} of 2)", lambda: len(inside) <= 2)
+                self._narrator.sees(
+                    f"{name} is in maintenance ({len(inside)} of 2)", lambda: len(inside) <= 2
+                )
             elif labels.get(STATE_LABEL) == OPERATIONAL and name in inside:
                 inside.remove(name)
                 finished.add(name)
             if len(finished) == len(WORKERS):
                 break
-        self._saw("all six are operational again", lambda: len(finished) == len(WORKERS))
-        self._saw("their pods were evicted", lambda: not list(self._kube.items(PODS)))
+        self._narrator.sees("all six are operational again", lambda: len(finished) == len(WORKERS))
+        self._narrator.sees("their pods were evicted", lambda: not list(self._kube.items(PODS)))
 
     def _node_config(self) -> None:
         """A good config passes its trial, and a broken one falls back to it"""
         good = uid_of(self._fleet.add_config("good", kubelet.DEFAULT + "maxPods: 150\n"))
         self._fleet.add_config("broken", kubelet.DEFAULT + "maxPods: plenty\n")
-        self._cli("config", "assign", "queueworker/good", "node-3")
+        self._narrator.runs("config", "assign", "queueworker/good", "node-3")
         self._expect_config_ok("True")
-        file = Path(self._env["QUEUEWORKER_SETTINGS"]).with_name("kubelet.yaml")
-        self._cli("config", "fetch", "node-3", "--file", str(file))
-        self._saw("after its trial it is last-known-good", lambda: self._last_known_good() == good)
-        self._cli("config", "assign", "queueworker/broken", "node-3", "--force")
+        file = Path(self._narrator.env["QUEUEWORKER_SETTINGS"]).with_name("kubelet.yaml")
+        self._narrator.runs("config", "fetch", "node-3", "--file", str(file))
+        self._narrator.sees("after its trial it is last-known-good", lambda: self._last_known_good() == good)
+        self._narrator.runs("config", "assign", "queueworker/broken", "node-3", "--force")
         self._expect_config_ok("False")
-        self._cli("config", "fetch", "node-3", "--file", str(file))
-        self._saw("the node starts with the good config", lambda: "maxPods: 150" in file.read_text())
+        self._narrator.runs("config", "fetch", "node-3", "--file", str(file))
+        self._narrator.sees(
+            "the node starts with the good config", lambda: "maxPods: 150" in file.read_text()
+        )
 
     def _pause(self) -> None:
         """A pause holds a node, and explain, plan and the journal say what is going on"""
-        self._cli("pause", "--node", "node-4", "--reason", "a demonstration")
-        self._saw("the watcher has seen the pause", lambda: bool(self._context.view().pauses.all))
-        self._did("node-4 is labelled example.com/reboot=needed")
+        self._narrator.runs("pause", "--node", "node-4", "--reason", "a demonstration")
+        self._narrator.sees("the watcher has seen the pause", lambda: bool(self._context.view().pauses.all))
+        self._narrator.does("node-4 is labelled example.com/reboot=needed")
         self._fleet.label("node-4", {"example.com/reboot": "needed"})
-        self._says("node node-4 is paused by admin", "explain", "node-4")
-        self._says("operational -> maintenance-required", "plan")
-        self._cli("resume", "--node", "node-4")
-        self._saw(
+        self._narrator.reads("node node-4 is paused by admin", "explain", "node-4")
+        self._narrator.reads("operational -> maintenance-required", "plan")
+        self._narrator.runs("resume", "--node", "node-4")
+        self._narrator.sees(
             "node-4 has been rebooted", lambda: "done" in labels_of(self._fleet.node("node-4")).values()
         )
-        self._says("in-maintenance -> operational", "journal", "node-4", "-n", "3")
-
-    def _says(self, text: str, *arguments: str) -> None:
-        output = self._cli(*arguments).splitlines()
-        self._saw("it says:", lambda: next((line.strip() for line in output if text in line), None))
+        self._narrator.reads("in-maintenance -> operational", "journal", "node-4", "-n", "3")
 
     def _expect_config_ok(self, status: str) -> None:
         def text() -> object:
             condition = condition_of(self._fleet.node("node-3"), "ConfigOK") or {}
             return condition.get("status") == status and f"{condition['message']}; {condition['reason']}"
 
-        self._saw(f"node-3 has ConfigOK={status}:", text)
+        self._narrator.sees(f"node-3 has ConfigOK={status}:", text)
 
     def _last_known_good(self) -> str | None:
         state = records.State.on(self._fleet.node("node-3"), records.STATE)
@@ -186,7 +185,7 @@ class Scenario:
             condition = condition_of(self._kube.get(CONTROL_PLANES, "cluster"), masters.CONDITION) or {}
             return condition.get("status") == status and condition["message"]
 
-        self._saw(f"controlplane/cluster has {masters.CONDITION}={status}:", message)
+        self._narrator.sees(f"controlplane/cluster has {masters.CONDITION}={status}:", message)
 
     def _machine_status(self, name: str) -> Obj:
         return dig(self._kube.get(MACHINES, f"default/{name}"), "status") or {}
@@ -199,19 +198,3 @@ class Scenario:
 
     def _attempts(self, key: str) -> int:
         return int(self._queue().failing.get(key, {}).get("attempts", 0))
-
-    def _cli(self, *arguments: str) -> str:
-        self._console.print(f"  $ queueworker {shlex.join(arguments)}", style="cyan")
-        done = subprocess.run(
-            [*QUEUEWORKER, *arguments], env=os.environ | self._env, capture_output=True, text=True
-        )
-        if done.returncode:
-            raise QueueworkerError(done.stderr.strip().removeprefix("queueworker: "))
-        return done.stdout
-
-    def _did(self, what: str) -> None:
-        self._console.print(f"  > {what}")
-
-    def _saw(self, what: str, read: Callable[[], object]) -> None:
-        value = wait_until(read, f'"{what}"', timeout=60)
-        self._console.print(f"  ✓ {what}{'' if value is True else f' {value}'}", style="green")

@@ -16,6 +16,7 @@ from queueworker.kube.failures import ApiError
 from queueworker.kube.objects import CONFIG_MAPS, CRDS, NAMESPACES, NODES, PODS, Resource, labels_of, uid_of
 from queueworker.role.context import Context
 from queueworker.sandbox.fleet import Fleet
+from queueworker.sandbox.narrator import Narrator
 from queueworker.sandbox.scenario import Scenario
 from queueworker.sandbox.servers import Cluster
 from queueworker.syncs.maintenance.state import PROFILE_LABEL
@@ -98,7 +99,7 @@ def test_install_run_every_sync_upgrade_and_uninstall(helm, render, tmp_path):
         }
         env["KUBECONFIG"] = str(cluster.kubeconfig)
         context = Context(env["QUEUEWORKER_SETTINGS"], cluster.kubeconfig, redis_url=env["REDIS_URL"])
-        scenario = Scenario(stack.enter_context(closing(context)), env, Console(file=StringIO()))
+        scenario = Scenario(stack.enter_context(closing(context)), Narrator(env, Console(file=StringIO())))
         scenario.seed()
         scenario.play()
         assert context.redis.config_get("appendonly", "maxmemory-policy") == {

@@ -69,7 +69,7 @@ def api_error(status: int, content: bytes, retry_after: str = "") -> ApiError:
 
 
 def retrying_conflicts(first: Callable[[], T], again: Callable[[], T] | None = None) -> T:
-    """Up to four attempts. Every run of a key comes through here, and tenacity would add a seventh to it."""
+    """Up to four attempts. A plain loop, because tenacity makes each run of a key a seventh slower."""
     attempt = first
     for pause in (0.01, 0.05, 0.25):
         with suppress(Conflict):

@@ -6,24 +6,24 @@ from contextlib import ExitStack, closing, contextmanager
 from itertools import count
 from pathlib import Path
 
-from queueworker.kube.objects import annotations_of, labels_of
+from queueworker.kube.objects import labels_of
 from queueworker.sandbox.processes import QUEUEWORKER
 from queueworker.syncs.maintenance.state import DATA, STATE_LABEL
 from tests.benchmarks.stage import Arrivals, Meter, in_parallel, name
 from tests.support.rig import ROLES
 
-TTL, KOPF = "node.alpha.kubernetes.io/ttl", "example.com/kopf"
 MARKS = {
-    "Go": {"annotations": {TTL: None}},
-    "kopf": {"labels": {KOPF: None}},
+    "Go": {"annotations": {"node.alpha.kubernetes.io/ttl": None}},
+    "kopf": {"labels": {"example.com/kopf": None}},
     "ours": {"labels": {STATE_LABEL: None}, "annotations": {DATA: None}},
 }
 _serial = count()
 
 
 def marked(who):
-    mark = {"Go": TTL, "kopf": KOPF, "ours": STATE_LABEL}[who]
-    return lambda node: mark in labels_of(node) or mark in annotations_of(node)
+    return lambda node: all(
+        mark in node["metadata"].get(part, ()) for part, marks in MARKS[who].items() for mark in marks
+    )
 
 
 @contextmanager
@@ -49,10 +49,10 @@ def contender(rig, who, *, roles=ROLES, fresh=True, throttled=False):
 
 def unmark(rig, nodes, *, serially=False):
     """Every contender's mark goes in one PATCH per node. Done serially, this is the floor."""
-    patch = {
-        "labels": {KOPF: None, STATE_LABEL: None, "round": str(next(_serial))},
-        "annotations": {TTL: None, DATA: None},
-    }
+    patch = {"labels": {"round": str(next(_serial))}, "annotations": {}}
+    for marks in MARKS.values():
+        for part in marks:
+            patch[part] |= marks[part]
     with closing(
         Arrivals(rig.kube, lambda node: labels_of(node).get("round") == patch["labels"]["round"])
     ) as seen:

@@ -96,7 +96,7 @@ def test_a_webhook_on_one_node_holds_up_no_other(rig, stalls):
 
 
 def test_hanging_endpoints_cost_the_other_nodes_one_timeout_each(rig):
-    servers = [rig.enter_context(closing(Receiver())) for _ in range(2)]
+    servers = [rig.enter_context(closing(Receiver())) for _ in range(3)]
     for server in servers:
         server.reply = lambda _: None
     checks = {"metric": ("prometheusInstant", {"url": servers[0].url, "query": "up", "expr": "value"})}
@@ -111,20 +111,18 @@ def test_hanging_endpoints_cost_the_other_nodes_one_timeout_each(rig):
     profiles = {
         "asks": {OPERATIONAL: {"transitions": [go("metric", REQUIRED)]}},
         "mails": cycle(notify="mail"),
+        "posts": cycle(notify="slack"),
     }
-    use(
-        rig,
-        config_text(
-            profiles | {"default": cycle()}, checks, notify={"mail": ("mail", mail, {"type": "periodic"})}
-        ),
-    )
+    slack = {"hook": servers[2].url, "channel": "c", "message": "m"}
+    notify = {"mail": ("mail", mail, {"type": "periodic"}), "slack": ("slack", slack, {"type": "periodic"})}
+    use(rig, config_text(profiles | {"default": cycle()}, checks, notify=notify))
     for number in range(15):
-        for profile in ("asks", "mails", "default"):
+        for profile in (*profiles, "default"):
             rig.fleet.add_node(f"{number}-{profile}", {"due": "", PROFILE_LABEL: profile})
     rig.start()
-    until(lambda: len(rig.queue().failing) == 30)
+    until(lambda: len(rig.queue().failing) == 45)
     assert all("did not answer" in failure["error"] for failure in rig.queue().failing.values())
-    assert len(servers[0].requests) == 1
+    assert len(servers[0].requests) == len(servers[2].requests) == 1
     until(
         lambda: all(state_of(rig.fleet.node(f"{number}-default")) == IN_MAINTENANCE for number in range(15))
     )

@@ -1,12 +1,17 @@
 import pickle
+import signal
 import time
+from contextlib import closing
 
 import pytest
 from rq import Queue, Worker
 from rq.job import Callback
 from rq.serializers import JSONSerializer
 
+from queueworker.kube.install import CONTROL_PLANES
+from queueworker.kube.objects import condition_of, dig
 from queueworker.sandbox.fleet import MASTER
+from tests.support.relay import Relay
 from tests.support.rig import until
 
 
@@ -22,6 +27,10 @@ def rq(rig):
     return Queue("sync", rig.redis, serializer=JSONSerializer)
 
 
+def degraded(rig):
+    return dig(condition_of(rig.kube.get(CONTROL_PLANES, "cluster"), "NodeControllerDegraded"), "status")
+
+
 def test_a_dead_workers_key_runs_again(rig, stalled, rq):
     _, victim = rig.start("watch", "work")
     until(lambda: stalled.hits)
@@ -32,6 +41,60 @@ def test_a_dead_workers_key_runs_again(rig, stalled, rq):
     until(lambda: rig.events("MasterNodeObserved"))
     assert not rig.redis.exists(f"rq:job:{job}")
     assert rq.failed_job_registry.get_job_ids() == []
+
+
+def test_a_worker_killed_between_popping_and_starting_loses_nothing(rig, rq):
+    rig.fleet.add_node("a", MASTER)
+    _, victim = rig.start("watch", "work")
+
+    def popped_while_frozen():
+        """Redis completes a blocking pop by itself, if the worker was frozen in one."""
+        victim.send_signal(signal.SIGCONT)
+        rig.settle()
+        victim.send_signal(signal.SIGSTOP)
+        rig.context.sync_queue.add(["masters"])
+        return rq.intermediate_queue.get_job_ids()
+
+    until(popped_while_frozen)
+    victim.kill()
+    rig.fleet.report("a", "False")
+    rig.start("work")
+    until(lambda: degraded(rig) == "True" and not rq.intermediate_queue.get_job_ids())
+
+
+def test_a_worker_woken_after_its_successor_has_acted_undoes_nothing(rig, stalled):
+    _, frozen = rig.start("watch", "work")
+    until(lambda: stalled.hits)
+    frozen.send_signal(signal.SIGSTOP)
+    rig.proxy.rules.clear()
+    rig.fleet.report("a", "False")
+    rig.start("work")
+    until(lambda: degraded(rig) == "True")
+    rig.settle()
+    published = rig.kube.get(CONTROL_PLANES, "cluster")
+    stalled.release.set()
+    frozen.send_signal(signal.SIGCONT)
+    until(lambda: stalled.finished and rig.logged(frozen, "lease-lost"))
+    rig.settle()
+    assert rig.kube.get(CONTROL_PLANES, "cluster") == published
+
+
+def test_every_role_returns_to_a_redis_whose_worker_keys_have_expired(rig):
+    port = rig.redis.connection_pool.connection_kwargs["port"]
+    relay = rig.enter_context(closing(Relay(port)))
+    rig.env["REDIS_URL"] = rig.env["REDIS_URL"].replace(f":{port}/", f":{relay.port}/")
+    rig.fleet.add_node("a", MASTER)
+    roles = rig.start()
+    rig.settle()
+    until(lambda: [0 < rig.redis.ttl(key) <= 15 for key in rig.redis.keys("rq:worker:*")] == [True, True])
+    relay.target = 0
+    rig.redis.client_kill_filter(_type="normal", skipme=True)
+    rig.fleet.report("a", "False")
+    until(lambda: not rig.redis.keys("rq:worker:*"))
+    relay.target = port
+    until(lambda: degraded(rig) == "True" and len(Worker.all(rig.redis)) == 2)
+    rig.api().set_working("a")
+    until(lambda: all(map(rig.member, roles)))
 
 
 def test_a_slow_sync_keeps_its_key_past_the_lease(rig):

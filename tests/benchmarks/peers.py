@@ -5,6 +5,8 @@ import time
 from contextlib import closing
 from statistics import median
 
+import psutil
+
 from queueworker.kube.install import CONTROL_PLANES
 from queueworker.kube.objects import NODES, condition_of, dig, version_of
 from tests.benchmarks.contenders import MARKS, contender, marked, requests, unmark
@@ -34,11 +36,13 @@ def same_work(rig, nodes):
 def cold_start(rig, who, nodes, label, *, then=None, **options):
     with closing(Arrivals(rig.kube, marked(who))) as seen:
         started, redis_cpu = time.monotonic(), Meter([rig.redis_process]).cpu() * (who == "ours")
+        psutil.cpu_percent()  # the next call reports on the time since this one
         with contender(rig, who, **options) as meter:
             if who == "ours":
                 until(lambda: len(seen.at) > nodes // 4, 300)
                 master_fails(rig)
             record(f"{label}: converged, s", seen.of_all(nodes) - started)
+            record(f"{label}: machine busy, %", psutil.cpu_percent())
             record(f"{label}: first write, s", min(seen.at.values()) - started)
             meter.until_idle()
             record(f"{label}: CPU, s", meter.cpu() - redis_cpu)

@@ -13,7 +13,6 @@ from queueworker.sandbox.fleet import Fleet
 from tests.support.maintenance import config_text, cycle, use
 from tests.support.pods import ACCOUNTS, SECRETS
 from tests.support.receiver import Receiver
-from tests.support.relay import Relay
 from tests.support.rig import ROLES, until
 
 BUDGET = 3
@@ -28,13 +27,10 @@ class World:
         self.kube = rig.enter_context(closing(Kube(str(rig.enter_context(rig.cluster.second_apiserver())))))
         self.fleet = Fleet(self.kube)
         self.proxy = rig.proxy
-        self.relay = rig.enter_context(closing(Relay(rig.redis_server.port)))
+        self.relay = rig.relay
         self.endpoint = rig.enter_context(closing(Receiver()))
         self._env = env or {}
         self._token_holders = {}
-        rig.env["REDIS_URL"] = rig.redis_server.url.replace(
-            f":{rig.redis_server.port}/", f":{self.relay.port}/"
-        )
         self._configure()
         for role in ROLES:
             self.kube.create(ACCOUNTS, {"metadata": {"namespace": "queueworker", "name": role}})

@@ -2,17 +2,12 @@ import signal
 import time
 from itertools import pairwise
 
-from queueworker.kube.install import CONTROL_PLANES
-from queueworker.kube.objects import NODES, condition_of, dig, uid_of
+from queueworker.kube.objects import NODES, uid_of
 from queueworker.sandbox.fleet import MASTER
 from tests.support.rig import until
 
 LIST = r"GET /api/v1/nodes\?limit"
 WATCH = r"GET /api/v1/nodes\?watch"
-
-
-def degraded(rig):
-    return dig(condition_of(rig.kube.get(CONTROL_PLANES, "cluster"), "NodeControllerDegraded"), "status")
 
 
 def cached(rig):
@@ -46,9 +41,9 @@ def test_nothing_is_synced_until_the_last_page_is_in(rig):
     until(lambda: second_page.hits and len(cached(rig)) == 2)
     rig.context.sync_queue.add(["masters"])
     until(lambda: "masters" in rig.queue().delayed)
-    assert degraded(rig) is None
+    assert rig.degraded() is None
     second_page.release.set()
-    assert until(lambda: degraded(rig)) == "True"
+    assert until(lambda: rig.degraded()) == "True"
     assert len(rig.proxy.seen(LIST)) == 3
 
 
@@ -108,7 +103,7 @@ def test_a_standby_takes_over_and_the_frozen_watcher_steps_back(rig):
     rig.fleet.report("a", "False")
     rig.fleet.add_node("brief")
     rig.fleet.delete("brief")
-    until(lambda: degraded(rig) == "True")
+    until(lambda: rig.degraded() == "True")
     first.send_signal(signal.SIGCONT)
     until(lambda: rig.logged(first, "standing-by"))
     assert list(cached(rig)) == ["a"]
@@ -124,14 +119,14 @@ def test_an_emptied_redis_is_filled_again_without_a_write(rig):
     rig.settle()
     assert rig.writes() == writes
     rig.fleet.report("a", "False")
-    until(lambda: degraded(rig) == "True")
+    until(lambda: rig.degraded() == "True")
 
 
 def test_the_periodic_resync_runs_every_key(rig):
     rig.configure(watcher={"resync": "1s"})
     rig.fleet.add_node("a", MASTER)
     watcher, _ = rig.start("watch", "work")
-    until(lambda: degraded(rig))
+    until(lambda: rig.degraded())
     runs = rig.queue().counts["runs"]
     until(lambda: rig.queue().counts["runs"] >= runs + 3)
     assert rig.logged(watcher, "resync")[-1]["keys"] == 1

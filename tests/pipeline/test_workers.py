@@ -1,7 +1,6 @@
 import pickle
 import signal
 import time
-from contextlib import closing
 
 import pytest
 from rq import Queue, Worker
@@ -9,9 +8,7 @@ from rq.job import Callback
 from rq.serializers import JSONSerializer
 
 from queueworker.kube.install import CONTROL_PLANES
-from queueworker.kube.objects import condition_of, dig
 from queueworker.sandbox.fleet import MASTER
-from tests.support.relay import Relay
 from tests.support.rig import until
 
 
@@ -25,10 +22,6 @@ def stalled(rig):
 @pytest.fixture
 def rq(rig):
     return Queue("sync", rig.redis, serializer=JSONSerializer)
-
-
-def degraded(rig):
-    return dig(condition_of(rig.kube.get(CONTROL_PLANES, "cluster"), "NodeControllerDegraded"), "status")
 
 
 def test_a_dead_workers_key_runs_again(rig, stalled, rq):
@@ -59,7 +52,7 @@ def test_a_worker_killed_between_popping_and_starting_loses_nothing(rig, rq):
     victim.kill()
     rig.fleet.report("a", "False")
     rig.start("work")
-    until(lambda: degraded(rig) == "True" and not rq.intermediate_queue.get_job_ids())
+    until(lambda: rig.degraded() == "True" and not rq.intermediate_queue.get_job_ids())
 
 
 def test_a_worker_woken_after_its_successor_has_acted_undoes_nothing(rig, stalled):
@@ -69,7 +62,7 @@ def test_a_worker_woken_after_its_successor_has_acted_undoes_nothing(rig, stalle
     rig.proxy.rules.clear()
     rig.fleet.report("a", "False")
     rig.start("work")
-    until(lambda: degraded(rig) == "True")
+    until(lambda: rig.degraded() == "True")
     rig.settle()
     published = rig.kube.get(CONTROL_PLANES, "cluster")
     stalled.release.set()
@@ -80,19 +73,17 @@ def test_a_worker_woken_after_its_successor_has_acted_undoes_nothing(rig, stalle
 
 
 def test_every_role_returns_to_a_redis_whose_worker_keys_have_expired(rig):
-    port = rig.redis.connection_pool.connection_kwargs["port"]
-    relay = rig.enter_context(closing(Relay(port)))
-    rig.env["REDIS_URL"] = rig.env["REDIS_URL"].replace(f":{port}/", f":{relay.port}/")
+    relay = rig.relay
     rig.fleet.add_node("a", MASTER)
     roles = rig.start()
     rig.settle()
     until(lambda: [0 < rig.redis.ttl(key) <= 15 for key in rig.redis.keys("rq:worker:*")] == [True, True])
-    relay.target = 0
+    port, relay.target = relay.target, 0
     rig.redis.client_kill_filter(_type="normal", skipme=True)
     rig.fleet.report("a", "False")
     until(lambda: not rig.redis.keys("rq:worker:*"))
     relay.target = port
-    until(lambda: degraded(rig) == "True" and len(Worker.all(rig.redis)) == 2)
+    until(lambda: rig.degraded() == "True" and len(Worker.all(rig.redis)) == 2)
     rig.api().set_working("a")
     until(lambda: all(map(rig.member, roles)))
 

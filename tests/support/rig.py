@@ -15,7 +15,19 @@ from queueworker import NodeWriter
 from queueworker.kube import install
 from queueworker.kube.client import Kube
 from queueworker.kube.failures import NotFound
-from queueworker.kube.objects import CONFIG_MAPS, CRDS, EVENTS, LEASES, NODES, PODS, Resource, id_of, name_of
+from queueworker.kube.objects import (
+    CONFIG_MAPS,
+    CRDS,
+    EVENTS,
+    LEASES,
+    NODES,
+    PODS,
+    Resource,
+    condition_of,
+    dig,
+    id_of,
+    name_of,
+)
 from queueworker.queue.state import read_state
 from queueworker.reports.status import status
 from queueworker.role.context import Context
@@ -25,6 +37,7 @@ from queueworker.sandbox.processes import wait_until as _wait_until
 from queueworker.sandbox.servers import Cluster, RedisServer
 from tests.support.forks import forked
 from tests.support.proxy import Proxy
+from tests.support.relay import Relay
 
 ROLES = ("watch", "work", "write")
 AUDIT_POLICY = Path(__file__).with_name("audit-policy.yaml")
@@ -75,6 +88,14 @@ class Rig(ExitStack):
         self.env["KUBECONFIG"] = str(self.cluster.write_kubeconfig("proxied", self.cluster.token, proxy.url))
         return proxy
 
+    @cached_property
+    def relay(self):
+        """The same for Redis."""
+        port = self.redis.connection_pool.connection_kwargs["port"]
+        relay = self.enter_context(closing(Relay(port)))
+        self.env["REDIS_URL"] = self.env["REDIS_URL"].replace(f":{port}/", f":{relay.port}/")
+        return relay
+
     def spawn(self, *arguments, env=None, program=None):
         """A fork of queueworker, or a program started from cold."""
         log, env = self.directory / f"{len(self.processes)}-{arguments[0]}.log", self.env | (env or {})
@@ -120,6 +141,10 @@ class Rig(ExitStack):
 
     def queue(self):
         return read_state(self.context.sync_queue)
+
+    def degraded(self):
+        control_plane = self.kube.get(install.CONTROL_PLANES, "cluster")
+        return dig(condition_of(control_plane, "NodeControllerDegraded"), "status")
 
     def settle(self):
         """Wait until the watcher has seen every change so far, and the queues have dealt with them."""

@@ -12,15 +12,13 @@ from queueworker.queue.outcomes import describe
 from queueworker.role.context import Context
 from queueworker.role.recorder import Recorder
 from queueworker.store import tallies
-from queueworker.store.entry import DRY_RUN, Entry
+from queueworker.store.entry import Entry
 from queueworker.store.snapshots import Command
 from queueworker.syncs.entries import (
     evict_entry,
-    node_entry,
     notify_entry,
     object_entry,
     patch_entry,
-    side_entries,
 )
 from queueworker.syncs.intents import Create, Delete, Evict, Notify, Patch, Plan, Setback, Shuffles
 from queueworker.syncs.maintenance.profile_pass import FAILED
@@ -64,21 +62,6 @@ class Effects:
                 break
         return {id: setback for id, setback in tried.items() if setback}
 
-    def rehearse(self, plan: Plan) -> Plan:
-        """For a dry run: journal each intent once. The Node patch goes to the writer once, to be counted."""
-
-        def is_new(entry: Entry) -> bool:
-            id = digest([entry.action, entry.object, entry.cause, entry.before])  # `after` holds the time
-            if not (known := self._was_done(id)):
-                self.done.append(id)
-            return not known
-
-        warnings = [Entry("event", self._key, w.reason, w.message) for w in plan.warnings]
-        for entry in filter(is_new, [*side_entries(self._key, plan), *warnings]):
-            self._recorder.record(replace(entry, result=DRY_RUN))
-        propose = plan.node_patch and is_new(node_entry(self._key, plan.node_patch))
-        return plan if propose else replace(plan, node_patch=None)
-
     def warn(self, warning: Event) -> None:
         if not self._was_done(digest(warning)) and self._recorder.emit(warning):
             self.done.append(digest(warning))
@@ -87,6 +70,12 @@ class Effects:
                 self.commands.append(
                     tallies.add("maintenance_controller_transition_failure_count", labels, 1)
                 )
+
+    def first_time(self, id: str) -> bool:
+        """From here on it counts as done."""
+        if not (known := self._was_done(id)):
+            self.done.append(id)
+        return not known
 
     def check_pauses(self, *profiles: str) -> None:
         sync, _, node = self._key.partition("/")
@@ -138,8 +127,7 @@ class Effects:
             self._recorder.record(object_entry(self._key, delete))
 
     def _count(self, counting: Shuffles, view: View) -> None:
-        if not self._was_done(counting.id):
-            self.done.append(counting.id)
+        if self.first_time(counting.id):
             try:
                 self.commands += shuffles.count(counting, view)
             except KubeError as error:  # a metric is no reason to hold a node up
@@ -179,9 +167,7 @@ class Effects:
 
     def _record_once(self, entry: Entry) -> None:
         """A setback that repeats would soon push everything else out of the journal."""
-        id = digest([entry.object, entry.result])
-        if not self._was_done(id):
-            self.done.append(id)
+        if self.first_time(digest([entry.object, entry.result])):
             self._recorder.record(entry)
 
     def _was_done(self, id: str) -> bool:

@@ -11,6 +11,7 @@ from queueworker.queue import waiters
 from queueworker.queue.mailboxes import Write
 from queueworker.queue.outcomes import Outcome, Result
 from queueworker.role.context import Context
+from queueworker.role.recorder import Recorder
 from queueworker.store.memos import remember
 from queueworker.store.snapshots import Command
 from queueworker.syncs.base import Sync
@@ -20,6 +21,7 @@ from queueworker.syncs.view import View
 from queueworker.worker import fights
 from queueworker.worker.batch import Batch
 from queueworker.worker.deadline import deadline
+from queueworker.worker.dry_run import rehearse
 from queueworker.worker.effects import Effects, OutOfDate, Paused
 
 
@@ -62,7 +64,7 @@ class Run:
         if plan.acts:
             self._batch.check_cache(view)
         if self._context.settings.dry_run:
-            return self._effects.rehearse(plan)
+            return rehearse(self._key, plan, Recorder(self._context), self._effects.first_time)
         self._landed = fights.check(self._key, plan, view, self._batch.landed[self._key])
         self._setbacks = self._effects.carry_out(plan, view)
         if self._landed and plan.patches:

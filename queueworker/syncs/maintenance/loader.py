@@ -1,6 +1,5 @@
 """Reads a maintenance file. Each part is checked by itself, so that one run finds every problem."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
@@ -16,10 +15,11 @@ from queueworker.syncs.maintenance.checks.budgets import HealthyFleet
 from queueworker.syncs.maintenance.config import Config, Profile, State, Transition
 from queueworker.syncs.maintenance.fields import Listed, Period, Text, as_text
 from queueworker.syncs.maintenance.languages.expressions import Expression
-from queueworker.syncs.maintenance.languages.interpolation import MAX_DEPTH, interpolate
+from queueworker.syncs.maintenance.languages.interpolation import interpolate
 from queueworker.syncs.maintenance.registry import BUILT_IN, plugin_class
 from queueworker.syncs.maintenance.schedules import SCHEDULES
 from queueworker.syncs.maintenance.state import STATES
+from queueworker.syncs.maintenance.variables import Variables
 
 S = TypeVar("S", bound=Section)
 T = TypeVar("T")
@@ -63,14 +63,14 @@ class _Loader:
     def __init__(self, document: yamlfile.Document) -> None:
         self.findings: list[Finding] = []
         self._document = document
-        self._variables: dict[str, str | None] = {}
+        self._variables = Variables(document.data)
         self._broken: set[Location] = set()
         self._instances: dict[str, dict[str, Any]] = {kind: {} for kind in BUILT_IN}
         self._type_names: dict[str, str] = {}
 
     def config(self, max_not_ready: float | None) -> Config | None:
         data = self._interpolated(self._document.data, ())
-        data = self._mapping(data, (), *_TOP_LEVEL, *self._variables)
+        data = self._mapping(data, (), *_TOP_LEVEL, *self._variables.used)
         for location in self._document.repeated:
             self._warn(location, "written twice; the last one counts")
         intervals = self._section(_Intervals, data.get("intervals"), ("intervals",))
@@ -191,23 +191,10 @@ class _Loader:
         if isinstance(data, list):
             return [self._interpolated(item, (*at, index)) for index, item in enumerate(data)]
         try:
-            return interpolate(data, self._variable) if isinstance(data, str) else data
+            return interpolate(data, self._variables.get) if isinstance(data, str) else data
         except ValueError as error:
             self._error(at, str(error))
             return data
-
-    def _variable(self, name: str, depth: int = 0) -> str | None:
-        """A top-level key of the file beats the environment."""
-        top = self._document.data
-        if not isinstance(top, dict) or top.get(name) is None:
-            return os.environ.get(name)
-        if depth > MAX_DEPTH:
-            raise ValueError(f"the variable {name} refers to itself")
-        if name not in self._variables:
-            self._variables[name] = interpolate(
-                as_text(top[name]), lambda inner: self._variable(inner, depth + 1)
-            )
-        return self._variables[name]
 
     def _error(self, at: Location, problem: str) -> None:
         # What is already wrong makes its parts wrong too, and saying so would bury the cause.

@@ -62,7 +62,7 @@ class Kube:
         return other
 
     def close(self) -> None:
-        self._transport.pool.clear()
+        self._transport.drop_connections()
 
     def probe(self, path: str) -> bytes:
         return self._send("GET", path, None, {"Accept": "*/*"}, self._brief).data
@@ -151,15 +151,17 @@ class Kube:
             raise ApiError(429, {"message": "it has asked us to wait"}, self._pacer.held_for)
         self._pacer.wait_for_turn()
         pool, identity = self._transport.identity()
+        identity.update({"User-Agent": MANAGER, "Accept": "application/json"} | headers)
         with self._translating_errors(method):
             response = pool.urlopen(
                 method,
-                self.host + path,
+                self._transport.root + path,
                 body=body,
-                headers=identity | ({"User-Agent": MANAGER, "Accept": "application/json"} | headers),
+                headers=identity,
                 timeout=urllib3.Timeout(connect=self._brief, read=timeout),
                 retries=_NO_RETRY,
                 redirect=False,
+                assert_same_host=False,
                 preload_content=not stream,
             )
             self._metrics.requests.labels(response.status, method, self.host).inc()
@@ -178,7 +180,7 @@ class Kube:
             yield
         except HTTPError as error:
             self._metrics.requests.labels("<error>", method, self.host).inc()
-            self._transport.pool.clear()  # The idle connections have probably died the same way.
+            self._transport.drop_connections()  # The idle connections have probably died the same way.
             cause = error.__cause__ or error
             # A ProxyError can also mean a lost reply, so only what it wraps tells if the request went out.
             inner = getattr(error, "original_error", error)

@@ -36,18 +36,25 @@ class Transport:
         self._lock = threading.Lock()
         self._use(choose(kubeconfig, context))
         self.context, self.host = self._choice.context, self._choice.cluster.server.rstrip("/")
+        server = parse_url(self.host)
+        # Paths are added to this. A proxy must be told the host, unless it only sees a tunnel.
+        self.root = self.host if self._manager.proxy and server.scheme == "http" else server.path or ""
 
-    def identity(self) -> tuple[urllib3.PoolManager, urllib3.HTTPHeaderDict]:
+    def identity(self) -> tuple[urllib3.HTTPConnectionPool, urllib3.HTTPHeaderDict]:
         """The two are taken together, because a client certificate lives in the pool."""
         with self._lock:
             if time.time() >= self._expires:
                 self._renew()
-            return self.pool, self._headers.copy()
+            return self._pool, self._headers.copy()
 
-    def refused(self, pool: urllib3.PoolManager) -> None:
+    def drop_connections(self) -> None:
+        self._manager.clear()
+        self._pool = self._manager.connection_from_url(self._choice.cluster.server)
+
+    def refused(self, pool: urllib3.HTTPConnectionPool) -> None:
         """After a 401, look for new credentials, but only those of the same user at the same server."""
         with self._lock, suppress(UsageError, OSError):  # The file may be in the middle of a rewrite.
-            if pool is self.pool:  # Otherwise another thread has already looked.
+            if pool is self._pool:  # Otherwise another thread has already looked.
                 self._expires = 0.0
                 old, new = self._choice, choose(self._kubeconfig, self.context)
                 if (new.user_name, new.cluster.server) == (old.user_name, old.cluster.server):
@@ -69,7 +76,7 @@ class Transport:
             if not re.match(r"https?://[^/@]+(/|$)", cluster.server):
                 raise ValueError("its server is not like https://HOST[:PORT][/PATH]")
             server = parse_url(cluster.server)
-            self.pool = _pool(cluster, certificate + b"\n" + key if certificate else b"")
+            self._manager = _manager(cluster, certificate + b"\n" + key if certificate else b"")
         except ValueError as error:
             raise UsageError(f'cannot use context "{choice.context}": {error}; {REMEDY}') from error
         # The standard library sends headers as Latin-1, and the API server reads them as UTF-8.
@@ -77,6 +84,7 @@ class Transport:
             [(f"Impersonate-{name}", value.encode().decode("latin-1")) for name, value in pairs if value]
         )
         self._choice, self._expires = choice, 0.0
+        self.drop_connections()
         self._plugin = None if user.token or user.token_file or user.username or certificate else user.exec
         self._private = server.scheme == "https" or (_is_loopback(server) and not cluster.proxy_url)
 
@@ -88,7 +96,8 @@ class Transport:
         if self._plugin:
             token, pem, expires = _run(self._plugin, cluster)
             try:
-                self.pool = _pool(cluster, pem)
+                self._manager = _manager(cluster, pem)
+                self.drop_connections()
             except ValueError as error:
                 raise Unreachable(f"{error}; check the credential plugin {self._plugin.command}") from error
         elif user.token_file:
@@ -155,7 +164,7 @@ def _authority(cluster: Cluster) -> bytes:
     return _either("certificate-authority", cluster.certificate_authority, cluster.certificate_authority_data)
 
 
-def _pool(cluster: Cluster, certificate_and_key: bytes) -> urllib3.PoolManager:
+def _manager(cluster: Cluster, certificate_and_key: bytes) -> urllib3.PoolManager:
     # Python 3.13's default context is stricter than kubectl, and refuses older clusters' certificates.
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN

@@ -1,20 +1,18 @@
 """One term of feeding Redis. A snapshot, its index entries and the keys it causes commit together."""
 
 import threading
-from collections.abc import Iterable
+from itertools import product
 from secrets import token_hex
 from typing import NamedTuple
 
 from queueworker.contract.pauses import CONFIG_MAP, Pauses
 from queueworker.engine.catalog import Catalog
-from queueworker.engine.queue.keyed import KeyedQueue, Priority
+from queueworker.engine.queue.keyed import KeyedQueue, Wakeups, contents
 from queueworker.engine.store import snapshots
 from queueworker.engine.store.last_runs import LastRuns
 from queueworker.engine.store.snapshots import Epoch, RedisCall, Snapshots
 from queueworker.engine.store.watcher_lock import Term
 from queueworker.kube.objects import CONFIG_MAPS, NODES, Obj, Resource, name_of, without_version
-
-Names = Iterable[str]
 
 
 class Update(NamedTuple):
@@ -53,12 +51,12 @@ class Feed:
             if epoch and epoch.installed == installed:
                 return
             epoch = Epoch(run=self.term.run, id=token_hex(4), layout=self.catalog.layout, installed=installed)
-            self._commit([snapshots.start_epoch(resource, epoch)], self._all_keys(), "resync")
+            self._commit([snapshots.start_epoch(resource, epoch)], Wakeups(resyncs=self._all_keys()))
 
     def store(self, resource: Resource, updates: list[Update], *, with_keys: bool) -> int:
         """Store the changes, and count them."""
         calls: list[RedisCall] = []
-        keys: set[str] = set()
+        events: set[tuple[str, str]] = set()
         tags: set[str] = set()
         changes = 0
         with self._lock:
@@ -71,11 +69,12 @@ class Feed:
                 calls += snapshots.retag(resource, id, before - after, after - before)
                 tags |= before ^ after
                 if resource == CONFIG_MAPS and _lifts_a_pause(old, new):
-                    keys |= self._all_keys()
+                    events.update(product(self._all_keys(), [contents(new)]))
                 elif with_keys:
-                    keys.update(self.catalog.keys(resource, old, new, self.snapshots))
+                    keys = self.catalog.keys(resource, old, new, self.snapshots)
+                    events.update(product(keys, [contents(new)]))
             if changes or resource != NODES:
-                self._commit(calls, keys, changed=tags if with_keys else ())
+                self._commit(calls, Wakeups(events, tags=tags if with_keys else ()))
             else:
                 self._heartbeats += calls
         return changes
@@ -87,7 +86,7 @@ class Feed:
 
     def resync(self) -> int:
         keys = self._all_keys()
-        self._commit([], keys, "resync")
+        self._commit([], Wakeups(resyncs=keys))
         return len(keys)
 
     def _all_keys(self) -> set[str]:
@@ -99,12 +98,10 @@ class Feed:
             for key in self.catalog.keys(resource, None, obj, self.snapshots)
         }
 
-    def _commit(
-        self, calls: list[RedisCall], keys: Names = (), priority: Priority = "event", changed: Names = ()
-    ) -> None:
+    def _commit(self, calls: list[RedisCall], wakeups: Wakeups | None = None) -> None:
         with self._lock:
             calls, self._heartbeats = self._heartbeats + calls, []
-            if not self._queue.feed(self.term, calls, keys, priority, changed):
+            if not self._queue.feed(self.term, calls, wakeups or Wakeups()):
                 self.over.set()
 
 

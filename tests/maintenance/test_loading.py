@@ -126,12 +126,17 @@ def test_a_file_reloads_through_a_symlink_swap_and_survives_a_bad_edit(tmp_path)
     assert (list(file.config.profiles), file.rejected) == (["default", "new"], None)
 
 
-def test_validate_checks_the_settings_their_file_and_a_plugin(rig, tmp_path):
+def with_kernel_plugin(tmp_path):
     shutil.copy(EXAMPLES / "kernel_plugin.py", tmp_path)
     (tmp_path / "plugin-1.dist-info").mkdir()
     (tmp_path / "plugin-1.dist-info" / "METADATA").write_text("Name: plugin\nVersion: 1\n")
     entry_point = "[queueworker.checks]\nkernelIsNot = kernel_plugin:KernelIsNot\n"
     (tmp_path / "plugin-1.dist-info" / "entry_points.txt").write_text(entry_point)
+    return tmp_path
+
+
+def test_validate_checks_the_settings_their_file_and_a_plugin(rig, tmp_path):
+    with_kernel_plugin(tmp_path)
     checks = {"outdated": ("kernelIsNot", {"wantedVersion": "6.12.4"})}
     (tmp_path / "m.yaml").write_text(config_text({"default": cycle("outdated")}, checks))
     rig.configure(maintenance={"file": "m.yaml"})
@@ -150,6 +155,13 @@ def test_validate_checks_the_settings_their_file_and_a_plugin(rig, tmp_path):
     assert states == ["in-maintenance", "maintenance-required"]
     rig.fleet.edit("new", {"status": {"nodeInfo": {"kernelVersion": "6.1.0"}}}, subresource="status")
     until(lambda: state_of(rig.fleet.node("new")) == "in-maintenance")
+
+
+def test_a_plugins_check_may_read_the_state(monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(with_kernel_plugin(tmp_path))
+    text = config_text({}, {"outdated": ("kernelIsNot", {"wantedVersion": "6.12.4"})})
+    assert load(text.encode(), "f").config.may_read_state
+    assert not load(config_text({}).encode(), "f").config.may_read_state
 
 
 ROOM = {"room": ("maxMaintenance", {"max": 1})}

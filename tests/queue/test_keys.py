@@ -2,6 +2,7 @@ import pytest
 
 from queueworker.contract.plan import Waiter
 from queueworker.contract.writes import Outcome
+from queueworker.engine.queue.keyed import Wakeups, contents, foresee
 from queueworker.engine.queue.outcomes import Result, failure
 from queueworker.engine.store import watcher_lock
 
@@ -158,6 +159,33 @@ def test_the_first_in_line_wakes_the_next_when_it_fails(bench):
     bench.queue.add(["a/2"])
     run("a/2", Outcome(), (Waiter("room", ("held",), 2, None),))
     assert bench.pop() is None
-    bench.queue.feed(watcher_lock.acquire(bench.queue.script.redis), [], [], "event", ["held"])
+    bench.queue.feed(watcher_lock.acquire(bench.queue.script.redis), [], Wakeups(tags=["held"]))
     run("a/1", FAILURE, ())
     assert bench.drain() == ["a/2"]
+
+
+FORESEEN, OTHER = ({"metadata": {"name": "1", "labels": {"state": state}}} for state in ("ours", "theirs"))
+
+
+@pytest.mark.parametrize(
+    ("happenings", "runs"),
+    [
+        ([FORESEEN], 0),
+        ([OTHER], 1),
+        ([None], 1),
+        ([FORESEEN, FORESEEN], 1),
+        ([FORESEEN, OTHER], 1),
+        ([OTHER, FORESEEN], 2),  # The run in between saw another Node, so its decision stands no longer.
+    ],
+)
+def test_only_the_very_event_that_a_run_foresaw_is_passed_over(bench, happenings, runs):
+    term = watcher_lock.acquire(bench.queue.script.redis)
+    bench.queue.add(["a/1"])
+    job, _ = bench.claim()
+    bench.queue.finish("test", job.id, [Result("a/1", Outcome(), [foresee("a/1", FORESEEN)])])
+    ran = []
+    for node in happenings:
+        bench.queue.feed(term, [], Wakeups([("a/1", contents(node)), ("b/1", contents(node))]))
+        ran += bench.drain()
+    assert (ran.count("a/1"), ran.count("b/1")) == (runs, len(happenings))
+    assert not bench.redis.exists("qw:sync:foreseen")

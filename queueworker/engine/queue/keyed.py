@@ -14,6 +14,7 @@ from queueworker.engine.queue.script import RQ_PREFIX, Script, millis
 from queueworker.engine.store import watcher_lock
 from queueworker.engine.store.snapshots import RedisCall
 from queueworker.engine.store.watcher_lock import Term
+from queueworker.kube.objects import Obj, digest, without_version
 
 SYNC = "sync"
 NODE_WRITES = "node-writes"
@@ -30,6 +31,21 @@ class Claim(NamedTuple):
     reads: Any = None  # lua/reads.lua says what these are for each queue.
 
 
+class Wakeups(NamedTuple):
+    events: Iterable[tuple[str, str]] = ()  # Each is a key, and the `contents` of the object that caused it.
+    resyncs: Iterable[str] = ()
+    tags: Iterable[str] = ()  # An object has gained or lost these, which wakes their waiters.
+
+
+def contents(snapshot: Obj | None) -> str:
+    return digest(snapshot and without_version(snapshot))
+
+
+def foresee(key: object, node: Obj) -> RedisCall:
+    """Until the key runs again, one event that shows the Node just like this does not add it."""
+    return ["HSET", f"qw:{SYNC}:foreseen", str(key), contents(node)]
+
+
 class KeyedQueue:
     def __init__(self, name: str, script: Script) -> None:
         self.name = name
@@ -38,15 +54,14 @@ class KeyedQueue:
     def add(self, keys: Iterable[str], priority: Priority = "event", delay: float | None = None) -> None:
         self.script("add", q=self.name, keys=list(keys), priority=priority, delay=millis(delay))
 
-    def feed(
-        self, term: Term, calls: list[RedisCall], keys: Iterable[str], priority: Priority, tags: Iterable[str]
-    ) -> bool:
-        """Change the snapshots, add keys and wake the waiters on `tags` in one step, if the term holds."""
+    def feed(self, term: Term, calls: list[RedisCall], wakeups: Wakeups) -> bool:
+        """Change the snapshots and add the keys that this causes in one step, if the term holds."""
         fence = {"key": watcher_lock.KEY, "token": term.token}
         # A waiter may ask for any value of a label, which it writes as `KEY=*`.
-        changed = {t: True for tag in tags for t in (tag, tag.partition("=")[0] + "=*")}
+        changed = {t: True for tag in wakeups.tags for t in (tag, tag.partition("=")[0] + "=*")}
         arguments = {"fence": fence, "calls": calls, "changed": changed or None}
-        return bool(self.script("add", q=self.name, keys=list(keys), priority=priority, **arguments))
+        keys = {"events": list(wakeups.events), "keys": list(wakeups.resyncs), "priority": "resync"}
+        return bool(self.script("add", q=self.name, **keys, **arguments))
 
     def requeue(self, keys: Iterable[str]) -> None:
         """Add keys and reset their backoff."""

@@ -11,6 +11,7 @@ from queueworker.contract.view import View
 from queueworker.contract.writes import Outcome, Proposal, Repeats
 from queueworker.engine import undone
 from queueworker.engine.process.pause_switch import Paused
+from queueworker.engine.queue.keyed import foresee
 from queueworker.engine.queue.outcomes import Result, failure
 from queueworker.engine.settings import Settings
 from queueworker.engine.store.last_runs import LastRun, remember
@@ -22,6 +23,7 @@ from queueworker.errors import QueueworkerError
 from queueworker.formats.times import timestamp, utcnow
 from queueworker.kube.failures import retrying_conflicts
 from queueworker.kube.objects import digest, name_of, uid_of, version_of
+from queueworker.kube.patches import merged
 
 _CARRIED_OVER = ("cause", "events", "status", "rules", "pause_scopes", "admission")
 
@@ -91,7 +93,10 @@ class Run:
             details=report.details and report.details | {"updated": timestamp(utcnow())},
         )
         proposal = self._proposal(plan.node_patch, outcome) if plan.node_patch else None
-        return Result(str(self._key), outcome, self._calls(run), proposal, plan.waiters)
+        calls = self._calls(run)
+        if (patch := plan.node_patch) and patch.final:
+            calls.append(foresee(self._key, merged(patch.target, patch.body)))
+        return Result(str(self._key), outcome, calls, proposal, plan.waiters)
 
     def _cut_short(self, outcome: Outcome, waiters: tuple[Waiter, ...] | None = None) -> Result:
         done = list(dict.fromkeys(self._last.done) | self._effects.done)[-1000:]

@@ -51,6 +51,7 @@ def decide(config: Config, node: Obj, view: View, notes: Obj, obstacles: Mapping
         report = replace(plan.report, details=_details(config, node, []))
         return replace(plan, actions=(*orders.patches(view, name_of(node), None), *answers), report=report)
     _attach_and_detach(progress)
+    causes_before = len(progress.causes)
     _check_still_drained(progress)
     progress.busy, before = bool(progress.in_maintenance()), dict(progress.state.profiles)
     acting, reports = [], []
@@ -85,21 +86,22 @@ def decide(config: Config, node: Obj, view: View, notes: Obj, obstacles: Mapping
     _report_if_halting(progress)
     progress.actions += requests.answer(progress, reports)
     orders.report_missing_agent(progress)
+    body = edits(node, progress.node)
+    changed = list(conditions.changes(progress, reports)) if config.settings.conditions else []
+    has_acted = progress.causes[causes_before:] or progress.events or progress.actions or progress.errors
+    at_rest = summary == OPERATIONAL and not (has_acted or changed)
     patch = NodePatch(
         node,
-        edits(node, progress.node),
+        body,
         "; ".join(progress.causes) or "bring the maintenance labels and annotations up to date",
         events=tuple(progress.events),
         rules=config.version,
         pause_scopes=tuple(acting),
         admission=progress.admission,
+        final=at_rest and not config.may_read_state and _only_records_state(body),
     )
     # Conditions are a subresource, so they follow once the rest of the Node is in order.
-    if (
-        config.settings.conditions
-        and not patch.body
-        and (changed := list(conditions.changes(progress, reports)))
-    ):
+    if changed and not body:
         cause = "; ".join(each["message"] for each in changed)
         patch = replace(patch, body={"status": {"conditions": changed}}, cause=cause, status=True)
     # Rounded up, so that the fleet's timers fall due together and share jobs.
@@ -139,6 +141,11 @@ def _begin(config: Config, node: Obj, view: View, notes: Obj, obstacles: Mapping
         del copy["metadata"]["annotations"][cordons.CHAINS]
     active = [name for name in config.profiles_of(node) if name in config.profiles]
     return Progress(config, view, node, obstacles, copy, known, active, dict(known.notifications), notes)
+
+
+def _only_records_state(patch: Obj) -> bool:
+    edited = {name for fields in patch.get("metadata", {}).values() for name in fields or ()}
+    return patch.keys() == {"metadata"} and edited <= {state.STATE_LABEL, state.DATA}
 
 
 def _details(config: Config, node: Obj, reports: list[Obj]) -> Obj:

@@ -67,6 +67,14 @@ function ops.add()
   for _, key in ipairs(call.keys) do
     if call.delay then add_later(call.q, key, call.delay) else add(call.q, key, rank_of(key, call.priority)) end
   end
+  for _, event in ipairs(call.events or {}) do
+    local key, seen = unpack(event)
+    if redis.call('HGET', at(call.q, 'foreseen'), key) == seen then
+      redis.call('HDEL', at(call.q, 'foreseen'), key)
+    else
+      add(call.q, key, rank_of(key, 'event'))
+    end
+  end
   if call.changed then wake_affected(call.changed) end
   return true
 end

@@ -22,12 +22,12 @@ HEARTBEATS = 500
 def same_work(rig, nodes):
     use(rig, config_text({}))
     record("serial floor, s", unmark(rig, nodes, serially=True))
-    cold_start(rig, "bare", nodes, "bare, serial")
     cold_start(rig, "ours", nodes, "ours, serial", then=partial(answering, "ours, serial"))
     restart(rig)
+    cold_start(rig, "bare", nodes, "bare, serial")
     unmark(rig, nodes)
     use(rig, config_text({}), writer={"inFlight": 8})
-    for who in ("kopf", "Go", "ours", "bare"):
+    for who in ("Go", "ours", "kopf", "bare"):
         cold_start(rig, who, nodes, who, then=at_rest, in_flight=8)
 
 

@@ -2,6 +2,7 @@
 
 import sys
 from collections import defaultdict
+from operator import truediv
 from statistics import median
 
 results = defaultdict(list)
@@ -13,10 +14,9 @@ def record(measure, value):
 
 
 def report(nodes, links):
-    medians = {measure: median(values) for measure, values in results.items()}
     print("| Measure | Median | Runs |\n|---|---|---|")
     for measure, values in results.items():
-        print(f"| {measure} | {medians[measure]:.4g} | {', '.join(f'{value:.3g}' for value in values)} |")
+        print(f"| {measure} | {_cells(values)} |")
     rates = (
         "40 events a second, median",
         "200 events a second, median",
@@ -49,7 +49,12 @@ def report(nodes, links):
         *((measure.format(nodes), measure.format(nodes // 10)) for measure in growing),
         (f"{links} links, 1 workers, s", f"{links} links, 8 workers, s"),
     ]
-    print("\n| This | Over this | Ratio |\n|---|---|---|")
+    print("\n| This | Over this | Median | Runs |\n|---|---|---|---|")
     for this, that in ratios:
-        if this in medians and that in medians:
-            print(f"| {this} | {that} | {medians[this] / medians[that]:.2f} |")
+        # The machine's speed drifts, so only figures of the same run are compared.
+        if each_run := list(map(truediv, results[this], results[that])):
+            print(f"| {this} | {that} | {_cells(each_run)} |")
+
+
+def _cells(values):
+    return f"{median(values):.4g} | {', '.join(f'{value:.3g}' for value in values)}"

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 from redis import RedisError
 
-from queueworker.engine.queue.keyed import KeyedQueue
+from queueworker.engine.queue.keyed import NODE_WRITES, KeyedQueue
 
 _LOOK_EVERY = 0.25  # At worst, a timer that another process set is this late.
 _UPKEEP_EVERY = 1
@@ -17,6 +17,8 @@ class Housekeeper:
     def __init__(self, queue: KeyedQueue, consumer: str) -> None:
         self._queue = queue
         self._consumer = consumer
+        # The writer sets all the timers of its queue itself.
+        self._look_every = _UPKEEP_EVERY if queue.name == NODE_WRITES else _LOOK_EVERY
         self._job: str | None = None
         self._lost_job: str | None = None
         self._nudged = threading.Event()
@@ -48,5 +50,5 @@ class Housekeeper:
                     if not self._queue.upkeep(self._consumer, job):
                         self._lost_job = job
                 due = self._queue.promote()
-            if self._nudged.wait(_LOOK_EVERY if due is None else min(due, _LOOK_EVERY)):
+            if self._nudged.wait(self._look_every if due is None else min(due, self._look_every)):
                 self._nudged.clear()

@@ -41,7 +41,7 @@ def lone_events(rig, who, seen):
 
 
 def stream(rig, who, label, seen, rate, events):
-    """Changes come on time, however far the answers fall behind."""
+    """Changes wait for no answer, but they come late if the API server itself cannot keep up."""
     began, starts = time.monotonic(), {}
     with ThreadPoolExecutor(8) as pool:
         for number in range(events):
@@ -49,6 +49,7 @@ def stream(rig, who, label, seen, rate, events):
             starts[name(number)] = pool.submit(_remove_mark, rig, who, name(number))
     delays = [_millis_until(seen, node, started.result()) for node, started in starts.items()]
     label, quarter = f"{label}: {rate} events a second", events // 4
+    record(f"{label}, rate reached", events / (max(each.result() for each in starts.values()) - began))
     record(f"{label}, median ms", median(delays))
     record(f"{label}, 99th percentile ms", quantiles(delays, n=100)[-1])
     record(f"{label}, last quarter over first", median(delays[-quarter:]) / median(delays[:quarter]))

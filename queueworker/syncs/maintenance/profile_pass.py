@@ -96,7 +96,8 @@ class ProfilePass:
         if entry.entering:
             progress.causes.append(f"{self._name} entered {entry.current}")
             progress.state.profiles[self._name] = replace(entry, previous=entry.current)
-        self._kept = editable(progress.node)
+        if chain or entry.entering:  # Those triggers have finished, so their edits stay.
+            self._kept = editable(progress.node)
         if chain and chain.next:
             self._move(chain.next, self._moment())
         else:

@@ -30,7 +30,8 @@ class Bench:
         return job, job.keys if job else []
 
     def finish(self, job, outcomes):
-        return self.queue.finish("test", job.id, [Result(key, outcome) for key, outcome in outcomes.items()])
+        results = [Result(key, outcome) for key, outcome in outcomes.items()]
+        return self.queue.finish("test", job.id, results).has_lease
 
     def run(self, outcome=None):
         job, keys = self.claim()
@@ -49,7 +50,6 @@ class Bench:
             self.queue.upkeep("test", job.id)
         self.now += seconds
         self.queue.upkeep("test", None)
-        self.queue.promote()
 
     def state(self):
         return read_queue(self.queue)

@@ -2,7 +2,7 @@ import pytest
 
 from queueworker.contract.plan import Waiter
 from queueworker.contract.writes import Outcome
-from queueworker.engine.queue.keyed import Wakeups, contents, foresee
+from queueworker.engine.queue.keyed import NODE_WRITES, KeyedQueue, Wakeups, contents, foresee
 from queueworker.engine.queue.outcomes import Result, failure
 from queueworker.engine.store import watcher_lock
 
@@ -113,7 +113,7 @@ def test_a_lost_lease_returns_the_keys_and_voids_the_late_result(bench):
     bench.queue.add(["a/1"])
     frozen, _ = bench.claim()
     bench.advance(11)
-    assert not bench.queue.upkeep("test", frozen.id)
+    assert not bench.queue.upkeep("test", frozen.id).has_lease
     successor, keys = bench.claim()
     assert keys == ["a/1"]
     assert not bench.finish(frozen, {"a/1": FAILURE})
@@ -189,3 +189,14 @@ def test_only_the_very_event_that_a_run_foresaw_is_passed_over(bench, happenings
         ran += bench.drain()
     assert (ran.count("a/1"), ran.count("b/1")) == (runs, len(happenings))
     assert not bench.redis.exists("qw:sync:foreseen")
+
+
+def test_a_consumer_hears_of_the_next_timer_of_either_queue_and_starts_it(bench):
+    writes = KeyedQueue(NODE_WRITES, bench.queue.script)
+    bench.queue.add(["a/1"])
+    job, _ = bench.claim()
+    assert bench.queue.finish("test", job.id, [Result("a/1", Outcome(after=0.3))]).next_timer == 300
+    writes.add(["node/1"], delay=0.5)
+    bench.now += 0.3
+    assert writes.promote() == 200
+    assert bench.drain() == ["a/1"]

@@ -87,13 +87,12 @@ class Consumer(SimpleWorker):
                     self._waited.observe(waited[result.key] / 1000 + lap - started)
                     self._worked.observe(time.monotonic() - lap)
                     lap = time.monotonic()
-            if not self._keyed.finish(self.name, claim.id, results, lap - started):
+            standing = self._keyed.finish(self.name, claim.id, results, lap - started)
+            self._housekeeper.look_within(standing.next_timer / 1000)
+            if not standing.has_lease:
                 logs.warning("lease-lost", job=claim.id)
         except Exception as error:  # The job's lease runs out, and that brings its keys back.
             logs.warning("job-interrupted", job=claim.id, error=describe(error))
-        outcomes = [(result.settlement or result).outcome for result in results]
-        if any(outcome.kind != "done" or (outcome.after or 1) < 1 for outcome in outcomes):
-            self._housekeeper.look_now()
 
     def _take_stray(self, id: str) -> None:
         """Deal with a job that someone else has queued, such as rq's own requeue."""

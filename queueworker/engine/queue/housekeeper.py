@@ -1,5 +1,6 @@
 """The thread beside a consumer: it starts keys that are due, and keeps the lease of a slow job."""
 
+import math
 import threading
 import time
 from collections.abc import Iterator
@@ -7,25 +8,24 @@ from contextlib import contextmanager, suppress
 
 from redis import RedisError
 
-from queueworker.engine.queue.keyed import NODE_WRITES, KeyedQueue
+from queueworker.engine.queue.keyed import KeyedQueue
 
-_LOOK_EVERY = 0.25  # At worst, a timer that another process set is this late.
-_UPKEEP_EVERY = 1
+_UPKEEP_EVERY = 1  # At worst, a timer is this late, if the consumer that set it has died.
 
 
 class Housekeeper:
     def __init__(self, queue: KeyedQueue, consumer: str) -> None:
         self._queue = queue
         self._consumer = consumer
-        # The writer sets all the timers of its queue itself.
-        self._look_every = _UPKEEP_EVERY if queue.name == NODE_WRITES else _LOOK_EVERY
+        self._next_look = math.inf
         self._job: str | None = None
         self._lost_job: str | None = None
         self._nudged = threading.Event()
 
-    def look_now(self) -> None:
-        """A timer was just set that may be due before the next look."""
-        self._nudged.set()
+    def look_within(self, seconds: float) -> None:
+        """A job may have set a timer that is due before the next look."""
+        if time.monotonic() + seconds < self._next_look:
+            self._nudged.set()
 
     @property
     def lost(self) -> bool:
@@ -41,14 +41,22 @@ class Housekeeper:
             self._job = None
 
     def run(self, stopped: threading.Event) -> None:
-        upkept = float("-inf")
+        next_upkeep = time.monotonic()
         while not stopped.is_set():
-            due = None
+            self._nudged.clear()
+            self._next_look = next_timer = math.inf  # A timer that is set from here on nudges us.
             with suppress(RedisError):  # The consumer meets the same error, and reports it.
-                if time.monotonic() - upkept >= _UPKEEP_EVERY:
-                    upkept, job = time.monotonic(), self._job
-                    if not self._queue.upkeep(self._consumer, job):
-                        self._lost_job = job
-                due = self._queue.promote()
-            if self._nudged.wait(self._look_every if due is None else min(due, self._look_every)):
-                self._nudged.clear()
+                if time.monotonic() >= next_upkeep:
+                    next_upkeep = time.monotonic() + _UPKEEP_EVERY
+                    next_timer = self._upkeep()
+                else:
+                    next_timer = self._queue.promote()
+            self._next_look = min(time.monotonic() + next_timer / 1000, next_upkeep)
+            self._nudged.wait(self._next_look - time.monotonic())
+
+    def _upkeep(self) -> int:
+        job = self._job
+        standing = self._queue.upkeep(self._consumer, job)
+        if not standing.has_lease:
+            self._lost_job = job
+        return standing.next_timer

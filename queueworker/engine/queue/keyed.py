@@ -31,6 +31,11 @@ class Claim(NamedTuple):
     reads: Any = None  # lua/reads.lua says what these are for each queue.
 
 
+class Standing(NamedTuple):
+    has_lease: bool  # Otherwise the keys of the consumer's job may be running elsewhere.
+    next_timer: int  # No key of either queue falls due for this many milliseconds.
+
+
 class Wakeups(NamedTuple):
     events: Iterable[tuple[str, str]] = ()  # Each is a key, and the `contents` of the object that caused it.
     resyncs: Iterable[str] = ()
@@ -83,23 +88,22 @@ class KeyedQueue:
         claimed = self.script.after(pop, "claim", q=self.name, consumer=consumer, **for_reads)
         return Claim(*claimed) if claimed else None
 
-    def finish(self, consumer: str, job_id: str, results: Sequence[Result], seconds: float = 0) -> bool:
-        """Give False if the job's lease was lost, and the results with it."""
+    def finish(self, consumer: str, job_id: str, results: Sequence[Result], seconds: float = 0) -> Standing:
+        """If the job's lease was lost, the results are lost with it."""
         summary = {r.key: "proposed a write" if r.proposal else r.outcome.kind for r in results}
         has_finished_any = set(summary.values()) - {"failed"}  # Otherwise rq must not list it as finished.
         shown = b64encode(orjson.dumps(summary)).decode() if has_finished_any else None
         job = {"id": job_id, "consumer": consumer, "seconds": seconds, "result": shown}
-        return bool(self.script("finish", q=self.name, outcomes=[r.for_lua() for r in results], **job))
+        return Standing(*self.script("finish", q=self.name, outcomes=[r.for_lua() for r in results], **job))
 
     def dissolve(self, job_id: str, keys: Sequence[str]) -> None:
         """Add the keys of a job that was requeued by hand, and delete it."""
         self.script("dissolve", q=self.name, id=job_id, keys=keys)
 
-    def upkeep(self, consumer: str, job_id: str | None) -> bool:
-        """Renew this consumer's lease and recover those of the dead. Give False if its own is gone."""
-        return bool(self.script("upkeep", q=self.name, consumer=consumer, id=job_id))
+    def upkeep(self, consumer: str, job_id: str | None) -> Standing:
+        """Renew this consumer's lease, recover those of the dead, and start the keys that are due."""
+        return Standing(*self.script("upkeep", q=self.name, consumer=consumer, id=job_id))
 
-    def promote(self) -> float | None:
-        """Start the keys that are due, and return the seconds until the next one."""
-        wait = self.script("promote", q=self.name)
-        return None if wait is False else max(float(wait) / 1000, 0)
+    def promote(self) -> int:
+        """Only start the keys that are due, and give the milliseconds until the next one."""
+        return int(self.script("promote"))

@@ -34,8 +34,8 @@ class Processes:
         self._redis.hdel(_KEY, id)
 
     def alive(self, *, prune: bool = False) -> list[Process]:
-        since = self._redis.time()[0] - _ALIVE_FOR
-        listed = [Process.model_validate_json(stored) for stored in self._redis.hvals(_KEY)]
+        (now, _), stored = self._redis.pipeline(transaction=False).time().hvals(_KEY).execute()
+        since, listed = int(now) - _ALIVE_FOR, list(map(Process.model_validate_json, stored))
         if prune and (dead := [process.id for process in listed if process.seen < since]):
             self._redis.hdel(_KEY, *dead)
         return sorted((process for process in listed if process.seen >= since), key=lambda p: (p.role, p.id))

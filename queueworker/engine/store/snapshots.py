@@ -98,7 +98,7 @@ class Snapshots:
         return list(parsed.values())
 
     def note_current(self) -> None:
-        self._redis.set(_CURRENT_AT, self._redis.time()[0])
+        self._redis.eval("redis.call('SET', KEYS[1], redis.call('TIME')[1])", 1, _CURRENT_AT)
 
     def age(self) -> int | None:
         """Give the seconds since a watcher last vouched for the snapshots, or None if none has."""

@@ -81,6 +81,15 @@ function ops.claim()
   return {id, batch.keys, waited, reads[q](batch.keys)}
 end
 
+-- This covers both queues, since the writer also sets timers of the syncs.
+local function time_to_next_timer()
+  local first = math.huge
+  for _, q in ipairs({SYNC, WRITES}) do
+    first = math.min(first, tonumber(redis.call('ZRANGE', at(q, 'delayed'), 0, 0, 'WITHSCORES')[2]) or first)
+  end
+  return math.max(math.min(first - now, LEASE), 0)
+end
+
 -- Keys without an outcome were not reached, and go back. After a lost lease, only the writes that were made count.
 function ops.finish()
   local q, batch = call.q, batch_of(call.q, call.id)
@@ -88,7 +97,7 @@ function ops.finish()
     if outcome.settlement then settle(outcome.settlement) end
   end
   rq.stop(q, call.id, call.consumer, call.seconds)
-  if not batch then return false end
+  if not batch then return {false, time_to_next_timer()} end
   for _, outcome in ipairs(call.outcomes) do
     run_all(outcome.calls)
     if outcome.proposal then
@@ -102,7 +111,7 @@ function ops.finish()
   hand_back(q, call.id, batch)
   redis.call('ZREM', at(q, 'leases'), call.id)
   if call.result then rq.show_success(q, call.id, call.result) else rq.discard(q, call.id) end
-  return true
+  return {true, time_to_next_timer()}
 end
 
 -- The keys of a job that was requeued by hand are added like any others, and the job has then done its part.
@@ -149,6 +158,18 @@ local function recover_lost_proposals()
   end
 end
 
+-- Due keys begin to wait. A plain timer ranks as a resync.
+function ops.promote()
+  for _, q in ipairs({SYNC, WRITES}) do
+    for _, key in ipairs(redis.call('ZRANGEBYSCORE', at(q, 'delayed'), 0, now, 'LIMIT', 0, 1000)) do
+      redis.call('ZREM', at(q, 'delayed'), key)
+      local plain = q == SYNC and redis.call('HEXISTS', at(q, 'attempts'), key) == 0
+      add(q, key, rank_of(key, plain and 'resync' or 'event'))
+    end
+  end
+  return time_to_next_timer()
+end
+
 -- Every consumer calls this about once a second, and learns whether it still holds its job.
 function ops.upkeep()
   local q = call.q
@@ -160,19 +181,7 @@ function ops.upkeep()
   recover_lost_jobs(q)
   if q == SYNC then recover_lost_proposals() end
   rq.prune(q)
-  return not call.id or redis.call('ZSCORE', at(q, 'leases'), call.id) ~= false
-end
-
--- Due keys begin to wait, and the result is the time until the next is due. A plain timer ranks as a resync.
-function ops.promote()
-  local q = call.q
-  for _, key in ipairs(redis.call('ZRANGEBYSCORE', at(q, 'delayed'), 0, now, 'LIMIT', 0, 1000)) do
-    redis.call('ZREM', at(q, 'delayed'), key)
-    local plain = q == SYNC and redis.call('HEXISTS', at(q, 'attempts'), key) == 0
-    add(q, key, rank_of(key, plain and 'resync' or 'event'))
-  end
-  local due = redis.call('ZRANGE', at(q, 'delayed'), 0, 0, 'WITHSCORES')[2]
-  return due ~= nil and due - now
+  return {not call.id or redis.call('ZSCORE', at(q, 'leases'), call.id) ~= false, ops.promote()}
 end
 
 local result = ops[call.op]()

@@ -1,5 +1,6 @@
 """Every role on this machine, against a real cluster."""
 
+import shlex
 import shutil
 from contextlib import ExitStack
 from math import inf
@@ -28,7 +29,7 @@ def run_all_roles(context: Context, workers: int, dashboard: tuple[str, int], lo
             redis = RedisServer(directory, shutil.which("redis-server"))
             stack.enter_context(redis.running())
             context.redis_url = redis.url
-            (directory / "env").write_text(f"export REDIS_URL={redis.url}\n")
+            (directory / "env").write_text(_exports(context))
             logs.info("redis-started", hint=f"for other commands, first run: . {directory}/env")
         context.verify()
         given = {
@@ -46,3 +47,9 @@ def run_all_roles(context: Context, workers: int, dashboard: tuple[str, int], lo
             roles[process] = name
         ended = wait_until(lambda: [name for role, name in roles.items() if role.poll() is not None], "", inf)
         raise QueueworkerError(f"`queueworker {ended[0]}` exited, so the other roles were stopped; see above")
+
+
+def _exports(context: Context) -> str:
+    settings = context.settings_path and context.settings_path.absolute()
+    variables = {"REDIS_URL": context.redis_url, "QUEUEWORKER_SETTINGS": settings}
+    return "".join(f"export {name}={shlex.quote(str(value))}\n" for name, value in variables.items() if value)

@@ -1,5 +1,7 @@
 import json
 import os
+import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -136,6 +138,10 @@ def test_up_brings_its_own_redis_and_takes_everything_down(rig):
     env = {"REDIS_URL": "", "QUEUEWORKER_LOG_FORMAT": "text"}
     up = rig.spawn("up", "--workers", "1", "--listen", f"127.0.0.1:{free_port()}", env=env)
     until(lambda: rig.events("MasterNodeObserved") and up.log.read_text().count(" started ") == 4)
+    hinted = Path(re.search(r'first run: \. (.+)"', up.log.read_text())[1]).read_text()
+    exported = dict(word.split("=", 1) for word in shlex.split(hinted) if word != "export")
+    assert exported["QUEUEWORKER_SETTINGS"] == str(rig.settings)
+    until(lambda: "Observed new master" in rig.cli("journal", env=exported))
     children = children_of(up)
     up.send_signal(signal.SIGINT)
     assert up.wait() == 0

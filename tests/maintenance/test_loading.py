@@ -126,6 +126,14 @@ def test_a_file_reloads_through_a_symlink_swap_and_survives_a_bad_edit(tmp_path)
     assert (list(file.config.profiles), file.rejected) == (["default", "new"], None)
 
 
+@pytest.mark.parametrize("example", ["manual-approval.yaml", "patch-night.yaml"])
+def test_a_missing_variable_draws_no_warning_about_its_value(example, monkeypatch):
+    for name in ("SLACK_HOOK", "PROMETHEUS_URL"):
+        monkeypatch.delenv(name, raising=False)
+    findings = load((EXAMPLES / example).read_bytes(), example).findings
+    assert {(each.level, "is not set" in each.text) for each in findings} == {("error", True)}
+
+
 def with_kernel_plugin(tmp_path):
     shutil.copy(EXAMPLES / "kernel_plugin.py", tmp_path)
     (tmp_path / "plugin-1.dist-info").mkdir()

@@ -142,7 +142,8 @@ class _Loader:
         name = self._name(fields, at, self._instances[kind])
         model = self._field(fields, at, "type", lambda text: plugin_class(kind, text))
         plugin = self._section(model, fields.get("config"), (*at, "config")) if model else None
-        for warning in plugin.warnings() if plugin else ():
+        is_whole = not any(broken[: len(at)] == at for broken in self._broken)  # No variable is missing.
+        for warning in plugin.warnings() if plugin and is_whole else ():
             self._warn((*at, "config"), f"{name}: {warning}")
         if kind == "check":
             self._type_names[name] = str(fields.get("type"))

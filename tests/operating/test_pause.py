@@ -1,6 +1,12 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from types import SimpleNamespace
+
 import pytest
 
 from queueworker import WriteWithdrawn
+from queueworker.engine.process import pause_switch
+from queueworker.kube.client import Kube
 from queueworker.kube.objects import CONFIG_MAPS, NODES, PODS, name_of
 from queueworker.sandbox.programs import program
 from queueworker.syncs.maintenance.state import IN_MAINTENANCE, OPERATIONAL, PROFILE_LABEL
@@ -77,3 +83,22 @@ def test_narrow_pauses_hold_only_their_own(rig):
     assert "there is no node" in rig.cli("pause", "--node", "c", code=2)
     rig.fleet.edit("queueworker/queueworker-pause", {"data": {"everything": ""}}, CONFIG_MAPS)
     assert 'the pause "everything" stops nothing' in rig.cli("status")
+
+
+def test_one_thread_renews_the_pauses_and_no_answer_is_older_than_a_second(rig, monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr(pause_switch, "time", clock)
+    proxy = rig.proxy
+    with closing(Kube(rig.env["KUBECONFIG"])) as kube, ThreadPoolExecutor(1) as pool:
+        switch = pause_switch.PauseSwitch(kube, rig.context.settings.namespace)
+        assert not switch.current().all
+        rig.cli("pause")
+        held = proxy.on("GET .*/queueworker-pause", hold=True, times=1)
+        clock.monotonic = lambda: 0.9
+        renewed = pool.submit(switch.current)
+        until(lambda: held.hits)
+        assert not switch.current().all
+        clock.monotonic = lambda: 1.1
+        assert switch.current().all
+        held.release.set()
+        assert renewed.result().all

@@ -10,6 +10,7 @@ from queueworker.contract.view import Reader
 from queueworker.kube.objects import CONFIG_MAPS
 
 _FRESH_FOR = 1
+_RENEWED_AFTER = 0.8  # One thread renews the answer early, so that the others need not all ask at once.
 
 
 class Paused(Refused):
@@ -23,11 +24,14 @@ class PauseSwitch:
         self._reader = reader
         self._id = f"{namespace}/{CONFIG_MAP}"
         self._known = (float("-inf"), Pauses())
+        self._asked = float("-inf")
 
     def current(self) -> Pauses:
         """The answer is at most a second old."""
-        if time.monotonic() - self._known[0] > _FRESH_FOR:
-            self._known = (time.monotonic(), Pauses(self._reader.get(CONFIG_MAPS, self._id)))
+        now = time.monotonic()
+        if now - self._known[0] > _FRESH_FOR or now - self._asked > _RENEWED_AFTER:
+            self._asked = now
+            self._known = (now, Pauses(self._reader.get(CONFIG_MAPS, self._id)))
         return self._known[1]
 
     def check(self, key: Key, more_scopes: Iterable[str] = ()) -> None:

@@ -41,5 +41,12 @@ def replaced(target: Any, patch: Any) -> Any:
     return {key: replaced(held.get(key), value) for key, value in patch.items()}
 
 
+def only_sets_text(patch: Any) -> bool:
+    """Then it can go as a strategic patch. That differs for lists, `$` keys and, on old servers, nulls."""
+    if not isinstance(patch, dict):
+        return isinstance(patch, str)
+    return all(not key.startswith("$") and only_sets_text(value) for key, value in patch.items())
+
+
 def annotating(annotations: dict[str, str | None]) -> Obj:
     return {"metadata": {"annotations": annotations}}

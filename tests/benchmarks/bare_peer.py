@@ -18,7 +18,7 @@ config = orjson.loads(Path(os.environ["KUBECONFIG"]).read_bytes())
 cluster, token = config["clusters"][0]["cluster"], config["users"][0]["user"]["token"]
 tls = ssl.create_default_context(cafile=cluster["certificate-authority"])
 api = urllib3.connection_from_url(cluster["server"], ssl_context=tls, maxsize=8)
-headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/merge-patch+json"}
+headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/strategic-merge-patch+json"}
 redis = Redis.from_url(os.environ["REDIS_URL"], protocol=2)
 
 

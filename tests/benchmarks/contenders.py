@@ -6,7 +6,8 @@ from contextlib import ExitStack, closing, contextmanager
 from itertools import count
 from pathlib import Path
 
-from queueworker.kube.objects import labels_of
+from queueworker.kube.client import STRATEGIC
+from queueworker.kube.objects import NODES, labels_of
 from queueworker.sandbox.processes import QUEUEWORKER
 from queueworker.syncs.maintenance.places import PLACE
 from queueworker.syncs.maintenance.state import DATA, STATE_LABEL
@@ -61,12 +62,16 @@ def unmark(rig, nodes, *, serially=False):
     for marks in MARKS.values():
         for part in marks:
             patch[part] |= marks[part]
+
+    def send(number):  # It is the cheaper kind of patch, as ours and Go's are.
+        rig.kube.request("PATCH", NODES.path(name(number)), {"metadata": patch}, STRATEGIC)
+
     with closing(
         Arrivals(rig.kube, lambda node: labels_of(node).get("round") == patch["labels"]["round"])
     ) as seen:
         started = time.monotonic()
         each = (lambda action, items: list(map(action, items))) if serially else in_parallel
-        each(lambda number: rig.fleet.edit(name(number), {"metadata": patch}) and None, range(nodes))
+        each(send, range(nodes))
         return seen.of_all(nodes) - started
 
 

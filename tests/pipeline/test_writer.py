@@ -7,7 +7,9 @@ from rq.serializers import JSONSerializer
 
 from queueworker import WriteFailed, WriteOutcomeUnknown, WriteWithdrawn
 from queueworker.engine.queue.state import read_queue
-from queueworker.kube.objects import LEASES, annotations_of
+from queueworker.kube.client import MERGE, STRATEGIC
+from queueworker.kube.objects import LEASES, NODES, annotations_of, pick
+from queueworker.kube.patches import only_sets_text
 from queueworker.syncs.update_state.annotations import PREFIX
 from tests.support.rig import until
 
@@ -174,3 +176,25 @@ def test_one_writer_consumes_and_sigterm_frees_the_lease(rig):
     second.send_signal(signal.SIGCONT)
     rig.api().set_working("a")
     assert state(rig) == {"state": "Working"}
+
+
+@pytest.mark.parametrize(
+    ("body", "is_strategic"),
+    [
+        ({"metadata": {"labels": {"old": "2", "new": ""}, "annotations": {"first": '{"$a": [null]}'}}}, True),
+        ({"metadata": {"labels": {}, "annotations": {}}}, True),
+        ({"metadata": {"finalizers": ["example.com/new"]}}, False),
+        ({"spec": {"$patch": "replace", "providerID": "cloud:///1"}}, False),
+    ],
+)
+def test_a_patch_goes_as_a_strategic_one_only_if_that_means_the_same(rig, body, is_strategic):
+    def patched(name, kind):
+        start = {"metadata": {"labels": {"old": "1"}, "finalizers": ["example.com/old"]}}
+        node = rig.kube.patch(
+            NODES, rig.fleet.edit(name, start | {"spec": {"unschedulable": True}}), body, "", kind
+        )
+        rig.fleet.edit(name, {"metadata": {"finalizers": None}})
+        return pick(node["metadata"], "labels", "annotations", "finalizers"), node["spec"]
+
+    assert only_sets_text(body) == is_strategic
+    assert (patched("a", STRATEGIC) == patched("b", MERGE)) == is_strategic

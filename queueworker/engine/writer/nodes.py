@@ -3,11 +3,11 @@
 import time
 
 from queueworker.engine.writer.ledger import Ledger
-from queueworker.kube.client import STRATEGIC, Kube
+from queueworker.kube.client import MERGE, STRATEGIC, Kube
 from queueworker.kube.election import Election, NotLeading
 from queueworker.kube.failures import KubeError
 from queueworker.kube.objects import NODES, Obj, name_of, version_of
-from queueworker.kube.patches import annotating
+from queueworker.kube.patches import annotating, only_sets_text
 
 FENCE = "queueworker.dev/fence"
 REST = 30  # A stalled request holds up every node, so the node that caused it sits out this long.
@@ -29,9 +29,10 @@ class Nodes:
     def patch(self, node: Obj, body: Obj, *, status: bool = False) -> Obj:
         """The patch is valid at this version of the Node only, so it cannot land after any later write."""
         self.check_leading()
-        started = time.monotonic()
+        # The API server spends a fifth less on a strategic patch.
+        kind, started = STRATEGIC if status or only_sets_text(body) else MERGE, time.monotonic()
         try:
-            patched = self._kube.patch(NODES, node, body, *(("status", STRATEGIC) if status else ()))
+            patched = self._kube.patch(NODES, node, body, "status" if status else "", kind)
         except KubeError as error:
             if time.monotonic() - started >= _STALLED and not 400 <= error.status < 500:
                 self._rest_until[name_of(node)] = time.monotonic() + REST

@@ -14,6 +14,9 @@ from queueworker.engine.store.snapshots import Epoch, RedisCall, Snapshots
 from queueworker.engine.store.watcher_lock import Term
 from queueworker.kube.objects import CONFIG_MAPS, NODES, Obj, Resource, name_of, without_version
 
+_LONG_BACKLOG = 50  # A new write then waits for the writer much longer than its event is held here.
+_GATHER_FOR = 0.04
+
 
 class Update(NamedTuple):
     id: str
@@ -29,6 +32,7 @@ class Feed:
         # Keys for one resource come from the index of another, so changes must not interleave.
         self._lock = threading.RLock()
         self._heartbeats: list[RedisCall] = []  # They go first in the next commit.
+        self._backlog: int | None = None
 
     def drop_unwatched(self) -> None:
         """What earlier settings had watched would grow stale, and be trusted again if they came back."""
@@ -84,6 +88,11 @@ class Feed:
         if self._heartbeats:
             self._commit([])
 
+    def yield_to_the_writer(self) -> None:
+        """Under a backlog, most Node events are echoes of its writes, and they cost less in bulk."""
+        if (self._backlog or 0) >= _LONG_BACKLOG:
+            self.over.wait(_GATHER_FOR)
+
     def resync(self) -> int:
         keys = self._all_keys()
         self._commit([], Wakeups(resyncs=keys))
@@ -101,7 +110,8 @@ class Feed:
     def _commit(self, calls: list[RedisCall], wakeups: Wakeups | None = None) -> None:
         with self._lock:
             calls, self._heartbeats = self._heartbeats + calls, []
-            if not self._queue.feed(self.term, calls, wakeups or Wakeups()):
+            self._backlog = self._queue.feed(self.term, calls, wakeups or Wakeups())
+            if self._backlog is None:
                 self.over.set()
 
 

@@ -59,14 +59,18 @@ class KeyedQueue:
     def add(self, keys: Iterable[str], priority: Priority = "event", delay: float | None = None) -> None:
         self.script("add", q=self.name, keys=list(keys), priority=priority, delay=millis(delay))
 
-    def feed(self, term: Term, calls: list[RedisCall], wakeups: Wakeups) -> bool:
-        """Change the snapshots and add the keys that this causes in one step, if the term holds."""
+    def feed(self, term: Term, calls: list[RedisCall], wakeups: Wakeups) -> int | None:
+        """Change the snapshots and add the keys that this causes in one step, if the term holds.
+
+        If it does, say how many nodes wait for the writer, besides those already in its jobs.
+        """
         fence = {"key": watcher_lock.KEY, "token": term.token}
         # A waiter may ask for any value of a label, which it writes as `KEY=*`.
         changed = {t: True for tag in wakeups.tags for t in (tag, tag.partition("=")[0] + "=*")}
         arguments = {"fence": fence, "calls": calls, "changed": changed or None}
         keys = {"events": list(wakeups.events), "keys": list(wakeups.resyncs), "priority": "resync"}
-        return bool(self.script("add", q=self.name, **keys, **arguments))
+        backlog = self.script("add", q=self.name, **keys, **arguments)
+        return None if backlog is False else int(backlog)
 
     def requeue(self, keys: Iterable[str]) -> None:
         """Add keys and reset their backoff."""

@@ -61,6 +61,7 @@ local function wake_affected(changed)
 end
 
 -- Snapshots change, their keys are added and their waiters are woken, all in this one step.
+-- This gives the writer's backlog, or false outside the watcher's term.
 function ops.add()
   if call.fence and redis.call('GET', call.fence.key) ~= call.fence.token then return false end
   run_all(call.calls)
@@ -76,5 +77,5 @@ function ops.add()
     end
   end
   if call.changed then wake_affected(call.changed) end
-  return true
+  return redis.call('ZCARD', at('node-writes', 'waiting'))
 end

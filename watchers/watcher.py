@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import cycle
 
 from redis import RedisError
 
@@ -92,10 +93,12 @@ class Watcher(Role):
             threading.Thread(target=reflector.run, daemon=True).start()
         resynced, nodes = time.monotonic(), self.reflectors[0]
         at_home = [reflector for reflector in self.reflectors if not reflector.source.cluster]
+        turns = cycle([True, False])
         while self.running() and not (feed.over.is_set() or self._cut_off(nodes)) and feed.term.renew():
             feed.store_heartbeats()
-            self._rerun_if_workers_changed(feed)
-            if all(reflector.is_listed for reflector in at_home) and not any(self._problems(at_home)):
+            if next(turns):  # Workers report once a second, and the snapshots' age is in whole seconds.
+                self._rerun_if_workers_changed(feed)
+            elif all(reflector.is_listed for reflector in at_home) and not any(self._problems(at_home)):
                 feed.snapshots.note_current()
             if time.monotonic() - resynced >= settings.resync:
                 logs.info("resync", keys=feed.resync())

@@ -202,16 +202,6 @@ def test_a_consumer_hears_of_the_next_timer_of_either_queue_and_starts_it(bench)
     assert bench.drain() == ["a/1"]
 
 
-@pytest.mark.parametrize(("after", "due"), [(59, 59.25), (60, 61), (60.75, 61), (120, 121)])
-def test_a_long_timer_ends_on_the_next_whole_second(bench, after, due):
-    start = int(bench.now) + 1
-    bench.now = start + 0.25
-    bench.queue.add(["a/1"])
-    job, _ = bench.claim()
-    bench.queue.finish("test", job.id, [Result("a/1", Outcome(after=after))])
-    assert bench.redis.zscore("qw:sync:delayed", "a/1") == (start + due) * 1000
-
-
 def test_a_watcher_hears_of_the_writers_backlog_only_during_its_term(bench):
     term = watcher_lock.acquire(bench.queue.script.redis)
     assert bench.queue.feed(term, [], Wakeups(resyncs=[f"a/{number}" for number in range(200)])) == 0

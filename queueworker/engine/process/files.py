@@ -10,6 +10,7 @@ _LOOK_EVERY = 0.5
 class DecidingRole(Role):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
+        self._settings_text = repr(context.settings)
         self._syncs = list(context.catalog.syncs.values())
         for sync in self._syncs:
             sync.files()  # A bad file stops the start, since there is no last good one to fall back on.
@@ -25,7 +26,7 @@ class DecidingRole(Role):
         files = [sync.files() for sync in self._syncs]
         return {
             "rules": "".join(each.rules for each in files) or None,
-            "fingerprint": digest([repr(self.context.settings), [each.fingerprint for each in files]]),
+            "fingerprint": digest([self._settings_text, [each.fingerprint for each in files]]),
             "rejected": next((each.rejected for each in files if each.rejected), None),
             "warnings": [text for each in files for text in each.warnings],
         }

@@ -7,6 +7,7 @@ from redis import Redis
 
 _KEY = "qw:roster"
 _ALIVE_FOR = 6
+_REPORT = """redis.call('HSET', KEYS[1], ARGV[1], '{"seen":' .. redis.call('TIME')[1] .. ',' .. ARGV[2])"""
 
 
 class Process(BaseModel):
@@ -27,8 +28,8 @@ class Processes:
         self._redis: Any = redis
 
     def report(self, process: Process) -> None:
-        process.seen = self._redis.time()[0]
-        self._redis.hset(_KEY, process.id, process.model_dump_json(exclude_unset=True))
+        fields = process.model_dump_json(exclude_unset=True, exclude={"seen"}).removeprefix("{")
+        self._redis.eval(_REPORT, 1, _KEY, process.id, fields)
 
     def leave(self, id: str) -> None:
         self._redis.hdel(_KEY, id)

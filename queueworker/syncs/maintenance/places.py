@@ -62,5 +62,5 @@ def holds_place(node: Obj, entries: dict[str, ProfileState] | None = None) -> bo
     # A profile may uncordon only as it enters the next state, so the place lasts until that is done.
     return any(
         entry.current == IN_MAINTENANCE or (entry.previous == IN_MAINTENANCE and cordons.is_ours(node))
-        for entry in (entries or entries_of(node) or {}).values()
+        for entry in ((entries_of(node) or {}) if entries is None else entries).values()
     )

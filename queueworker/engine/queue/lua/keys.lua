@@ -11,7 +11,6 @@
 -- is dirty; every owner is a job with a lease, or a write in a mailbox.
 
 local FIRST_BACKOFF = 5
-local LONG_TIMER = 60000  -- These end on a whole second, so that a fleet's periodic runs share their jobs.
 -- A rank is the time of the add, in one of three bands. Keys about the whole cluster have no slash.
 local BAND = {cluster = -1e13, event = 0, resync = 1e13}
 
@@ -79,7 +78,6 @@ local function conclude(q, key, outcome)
       rq.clear_failure(q, job)
       redis.call('HDEL', at(q, 'failures'), key)
     end
-    if after and after >= LONG_TIMER then after = math.ceil((now + after) / 1000) * 1000 - now end
   elseif outcome.kind ~= 'postponed' then
     local attempts = redis.call('HINCRBY', at(q, 'attempts'), key, 1)
     local backoff = math.min(FIRST_BACKOFF * 2 ^ math.min(attempts - 1, 40), call.max_backoff)

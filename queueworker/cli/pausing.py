@@ -22,7 +22,7 @@ _node = click.option("--node", metavar="NAME", help="Only this node.")
 @options.output
 @options.connected
 def pause(context: "options.Context", reason: str, output: str, **scopes: str | None) -> None:
-    """Stop changes within two seconds, queued ones too. Watching goes on.
+    """Stop changes, queued ones too, and return once that holds. Watching goes on.
 
     \b
     Example: queueworker pause --profile reboots --reason "incident 4711"

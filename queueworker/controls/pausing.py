@@ -1,12 +1,14 @@
 """Setting and lifting pauses. It needs the cluster only, so it works while Redis is down."""
 
 import getpass
+import time
 from contextlib import suppress
 
 import orjson
 
 from queueworker.contract.pauses import AUTHORS, CONFIG_MAP, EVERYTHING, Pauses, scope_of
 from queueworker.engine.process.context import Context
+from queueworker.engine.process.pause_switch import FRESH_FOR
 from queueworker.errors import QueueworkerError, check_known, did_you_mean
 from queueworker.formats.times import timestamp, utcnow
 from queueworker.kube.client import Kube
@@ -23,7 +25,9 @@ def pause(context: Context, choice: Choice, reason: str) -> Pauses:
     if choice:
         _check_exists(context, *choice)
     author = {"by": who(context.kube), "since": timestamp(utcnow())}
-    return _change(context, _scope(choice), reason.encode(errors="replace").decode(), author)
+    pauses = _change(context, _scope(choice), reason.encode(errors="replace").decode(), author)
+    time.sleep(FRESH_FOR)  # Until then a role may go by an older answer, and the caller's next step slip by.
+    return pauses
 
 
 def resume(context: Context, choice: Choice) -> Pauses:

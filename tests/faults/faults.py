@@ -286,8 +286,9 @@ def an_order_about_to_start(world, random):
 def a_pause_races_an_order(world, random):
     direct = {"KUBECONFIG": str(world.rig.cluster.kubeconfig)}
     with an_order_about_to_start(world, random):
-        world.rig.cli("pause", env=direct)
+        pausing = world.rig.spawn("pause", env=direct)  # The agent may wake before the command returns.
         time.sleep(random.uniform(0, 2))
+    assert pausing.wait() == 0, pausing.log.read_text()
     time.sleep(1)
     world.rig.cli("resume", env=direct)
 

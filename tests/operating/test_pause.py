@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from queueworker import WriteWithdrawn
+from queueworker.controls.pausing import pause
 from queueworker.engine.process import pause_switch
 from queueworker.kube.client import Kube
 from queueworker.kube.objects import CONFIG_MAPS, NODES, PODS, name_of
@@ -33,6 +34,16 @@ def test_a_pause_stops_writes_that_were_already_queued_and_survives_redis(rig):
     assert rig.cli("status").startswith("PAUSED: everything is paused by admin")
     assert rig.cli("resume") == "Nothing is paused\n"
     until(lambda: [state_of(rig.fleet.node(name)) for name in "ab"] == [OPERATIONAL] * 2)
+
+
+def test_a_pause_holds_as_soon_as_the_command_returns(rig):
+    rig.fleet.add_node("a")
+    rig.start()
+    caller = rig.api(timeout=2)
+    caller.set_done("a", "1")  # The writer has just seen that nothing is paused.
+    pause(rig.context, ("node", "a"), "")
+    with pytest.raises(WriteWithdrawn, match="node a is paused"):
+        caller.set_working("a")
 
 
 def test_kubectl_alone_stops_a_drain_in_its_stride_without_a_watcher(rig):

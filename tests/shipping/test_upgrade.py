@@ -110,9 +110,10 @@ def test_the_release_hands_over_in_the_middle_of_a_rollout(released, rig, order)
         add_due(name)
 
     # The release fills both places, and is left with one of everything that could get lost.
+    # Its `pause` returns before a running writer knows, so that comes first.
+    finish(old("pause", "--node", "paused", "--reason", "a disk is being swapped"))
     running = {role: old(role) for role in ROLES}
     caller = rig.spawn("caller", program=released(CALLER))
-    finish(old("pause", "--node", "paused", "--reason", "a disk is being swapped"))
     queued = old("node", "working", "paused", "--timeout", "300")
     finish(old("config", "assign", "queueworker/tuned", "configured"))
     until(lambda: condition_of(rig.fleet.node("configured"), "ConfigOK"))

@@ -9,7 +9,7 @@ from queueworker.contract.pauses import CONFIG_MAP, Pause, Pauses
 from queueworker.contract.view import Reader
 from queueworker.kube.objects import CONFIG_MAPS
 
-_FRESH_FOR = 1
+FRESH_FOR = 1
 _RENEWED_AFTER = 0.8  # One thread renews the answer early, so that the others need not all ask at once.
 
 
@@ -29,7 +29,7 @@ class PauseSwitch:
     def current(self) -> Pauses:
         """The answer is at most a second old."""
         now = time.monotonic()
-        if now - self._known[0] > _FRESH_FOR or now - self._asked > _RENEWED_AFTER:
+        if now - self._known[0] > FRESH_FOR or now - self._asked > _RENEWED_AFTER:
             self._asked = now
             self._known = (now, Pauses(self._reader.get(CONFIG_MAPS, self._id)))
         return self._known[1]

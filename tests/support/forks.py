@@ -32,7 +32,8 @@ class Fork:
         return self._process.exitcode
 
     def send_signal(self, number):
-        os.kill(self.pid, number)
+        if self.poll() is None:  # The id of one that has ended may be another's by now.
+            os.kill(self.pid, number)
 
     def wait(self, timeout=None):
         self._process.join(timeout)

@@ -66,7 +66,10 @@ def run(rig, seed, nodes, names, sentinel=False):
         )
         problems += [f"after converging: {write}" for write in rig.resync()]
     except QueueworkerError:
-        problems += [f"not at rest in time: {rig.status()}", rig.cli("rollout"), *checker.unconverged()]
+        problems += [f"not at rest in time: {rig.status()}", rig.cli("rollout")]
+        for name in checker.nodes.now_in("in-maintenance"):  # The cause is most often on one of these.
+            problems += [rig.cli("explain", name), rig.cli("journal", name), str(world.fleet.node(name))]
+        problems += checker.unconverged()
     roles = [*world.mortals.values(), *world.survivors.values()]
     problems += [f"{role.log.name} exited" for role in roles if role.poll() is not None]
     hosts = list(world.churn.agents.all.values())

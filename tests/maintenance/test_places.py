@@ -1,9 +1,11 @@
 """A place survives the loss or hand edit of any one label or annotation."""
 
+from itertools import product, starmap
+
 import pytest
 
 from queueworker.kube.objects import annotations_of, labels_of
-from queueworker.syncs.maintenance.cordons import CHAINS, CORDON
+from queueworker.syncs.maintenance.cordons import CHAINS, CORDON, DRAINED
 from queueworker.syncs.maintenance.places import PLACE
 from queueworker.syncs.maintenance.state import (
     DATA,
@@ -32,7 +34,7 @@ def reannotate(key, value):
 
 EDITS = [
     *(relabel(key, value) for key in (STATE_LABEL, PROFILE_LABEL, "zone") for value in (None, "operational")),
-    *(reannotate(key, value) for key in (DATA, PLACE, CORDON, CHAINS) for value in (None, "{}", "x", DEEP)),
+    *starmap(reannotate, product((DATA, PLACE, CORDON, CHAINS, DRAINED, VISITS), (None, "{}", "x", DEEP))),
     reannotate(DATA, data(p=[OPERATIONAL])[DATA]),
     reannotate(DATA, data(p=[REQUIRED])[DATA]),
     reannotate(DATA, data(p=[IN_MAINTENANCE])[DATA]),
@@ -78,6 +80,31 @@ def test_no_single_edit_frees_a_place_or_strands_a_node(pair, edit):
     assert (world.node()["spec"], "drained" in labels_of(world.node())) == ({}, True)
     assert annotations_of(world.node()).keys() == {DATA, VISITS}
     assert admitted(world)
+
+
+@pytest.mark.parametrize("edit", EDITS, ids=lambda edit: str(edit)[13:90])
+def test_a_node_goes_through_whenever_an_edit_comes_and_is_taken_back(world, edit):
+    triggers = {
+        "reboot": ("alterLabel", {"key": "done"}),
+        "clear": ("alterLabel", {"key": "due", "remove": True}),
+    }
+    profile = cycle("room", "cordon", "drain && reboot", on_leave="clear && uncordon")
+    world = world({"p": profile}, ROOM, triggers=triggers)
+    [(part, values)] = edit["metadata"].items()
+    [(key, value)] = values.items()
+    for comes, lasts in product(range(6), range(8)):
+        name = f"n-{comes}-{lasts}"
+        world.add(name, LABELS)
+        for _ in range(comes):
+            world.step(name, seconds=1)
+        world.edit(name, edit)
+        for _ in range(lasts):
+            world.step(name, seconds=1)
+        if world.node(name)["metadata"][part].get(key) == value:
+            world.edit(name, {"metadata": {part: {key: LABELS.get(key)}}})
+        world.settle(name)
+        node = world.node(name)
+        assert (state_of(node, "p"), node["spec"], "done" in labels_of(node)) == (OPERATIONAL, {}, True), name
 
 
 @pytest.mark.parametrize("edit", [relabel(PROFILE_LABEL, None), reannotate(DATA, None)])

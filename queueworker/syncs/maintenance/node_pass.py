@@ -134,11 +134,13 @@ def decide(config: Config, node: Obj, view: View, notes: Obj, obstacles: Mapping
 def _begin(config: Config, node: Obj, view: View, notes: Obj, obstacles: Mapping[str, Obstacle]) -> Progress:
     known, copy, place = state.read_state(node), editable(node), places.place_of(node)
     try:
-        cordons.chains_of(node)
+        chains = cordons.chains_of(node)
     except CorruptState:
         if not place:  # Otherwise the place has a copy of the drains.
             raise
-        del copy["metadata"]["annotations"][cordons.CHAINS]
+        chains = {}
+    if not chains:  # Even an empty one would pass for a drain under way, and hold back a cordon or uncordon.
+        copy["metadata"]["annotations"].pop(cordons.CHAINS, None)
     active = [name for name in config.profiles_of(node) if name in config.profiles]
     return Progress(config, view, node, obstacles, copy, known, active, dict(known.notifications), notes)
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from queueworker.formats.times import timestamp, utcnow
 from queueworker.kube import install
 from queueworker.kube.client import MERGE, STRATEGIC, Kube
+from queueworker.kube.failures import NotFound
 from queueworker.kube.objects import CONFIG_MAPS, CRDS, NODES, PODS, Obj, Resource, condition_of, dig, name_of
 from queueworker.sandbox.processes import wait_until
 
@@ -74,16 +75,22 @@ class Fleet:
 
     def add_crd(self, crd: Obj) -> None:
         install.ensure(self.kube, CRDS, crd)
-        wait_until(lambda: _is_established(self.kube.get(CRDS, name_of(crd))), f"CRD {name_of(crd)}")
+        wait_until(lambda: self._serves(crd), f"CRD {name_of(crd)}")
 
     def add_machine(self, name: str, resource: Resource = MACHINES, spec: Obj | None = None) -> Obj:
         metadata = {"namespace": "default", "name": name}
         machine = {"apiVersion": resource.api_version, "kind": "Machine", "metadata": metadata}
         return self.kube.create(resource, machine | {"spec": spec or {"providerSpec": {}}})
 
-
-def _is_established(crd: Obj | None) -> bool:
-    return bool(dig(condition_of(crd, "Established"), "status") == "True")
+    def _serves(self, crd: Obj) -> bool:
+        """Where there are several API servers, another may have established it before this one knows."""
+        group, plural = crd["spec"]["group"], crd["spec"]["names"]["plural"]
+        try:
+            for version in (each["name"] for each in crd["spec"]["versions"] if each["served"]):
+                self.kube.probe(Resource(f"{group}/{version}", plural).collection())
+        except NotFound:
+            return False
+        return bool(dig(condition_of(self.kube.get(CRDS, name_of(crd)), "Established"), "status") == "True")
 
 
 def _reporting(ready: str) -> Obj:

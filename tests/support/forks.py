@@ -2,10 +2,11 @@
 
 import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from queueworker.cli import main
 from queueworker.syncs import BUILT_IN
@@ -26,14 +27,21 @@ class Fork:
         self.args = list(map(str, arguments))
         self._process = _server.Process(target=_run, args=[self.args, env, stdout, stderr])
         self._process.start()
-        self.pid, self.terminate, self.kill = self._process.pid, self._process.terminate, self._process.kill
+        self.pid = self._process.pid
 
     def poll(self):
         return self._process.exitcode
 
     def send_signal(self, number):
         if self.poll() is None:  # The id of one that has ended may be another's by now.
-            os.kill(self.pid, number)
+            with suppress(ProcessLookupError):  # It may end at this very moment.
+                os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
 
     def wait(self, timeout=None):
         self._process.join(timeout)

@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,6 +20,7 @@ T = TypeVar("T")
 Process = subprocess.Popen[bytes]
 
 QUEUEWORKER = (sys.executable, "-m", "queueworker")
+_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 _PR_SET_PDEATHSIG = 1
 
 
@@ -27,7 +29,6 @@ def running(
     argv: Sequence[object], log: Path | None = None, env: Mapping[str, str] | None = None, grace: float = 0
 ) -> Iterator[Process]:
     """Run a program for the length of a block. With `grace`, it gets SIGTERM and that long before SIGKILL."""
-    prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
     with ExitStack() as stack:
         output = stack.enter_context(log.open("ab")) if log else None
         process = subprocess.Popen(
@@ -37,7 +38,7 @@ def running(
             stderr=output,
             env=os.environ | dict(env or {}),
             start_new_session=True,  # Ctrl-C then reaches only us, and we stop the children in order.
-            preexec_fn=prctl and (lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)),
+            preexec_fn=partial(_die_with, os.getpid()),
         )
     try:
         yield process
@@ -50,6 +51,13 @@ def running(
         finally:
             process.kill()
             process.wait()
+
+
+def _die_with(parent: int) -> None:
+    if _prctl:
+        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent:  # It has died since the fork, so no signal will come.
+        os._exit(1)
 
 
 def free_port() -> int:

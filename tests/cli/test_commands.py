@@ -181,6 +181,21 @@ def test_an_interrupted_demo_leaves_no_process(rig, tmp_path, number):
     assert "Traceback" not in demo.log.read_text()
 
 
+def test_a_child_does_not_start_if_its_parent_dies_right_after_the_fork():
+    program = """
+import os
+from queueworker.sandbox.processes import running, wait_until
+parent = os.getpid()
+def orphaned():
+    wait_until(lambda: os.getppid() != parent, "the parent to die")
+    print("orphaned", flush=True)
+os.register_at_fork(after_in_parent=lambda: os._exit(0), after_in_child=orphaned)
+running(["echo", "started"]).__enter__()
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=60)
+    assert (done.stdout, done.stderr) == (b"orphaned\n", b"")
+
+
 def test_an_interrupt_that_lands_in_a_finalizer_is_not_lost():
     program = """
 import signal

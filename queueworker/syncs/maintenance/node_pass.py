@@ -9,13 +9,13 @@ from queueworker.contract.editing import editable, edits
 from queueworker.contract.plan import Plan, Report, Stall
 from queueworker.contract.view import View
 from queueworker.errors import did_you_mean
-from queueworker.formats.times import format_duration
 from queueworker.kube.events import Event
-from queueworker.kube.objects import Obj, is_ready, labels_of, name_of, pick, reference_to
+from queueworker.kube.objects import Obj, labels_of, name_of, pick, reference_to
 from queueworker.syncs.maintenance import (
     conditions,
     cordons,
     orders,
+    overdue,
     places,
     repairs,
     requests,
@@ -23,10 +23,9 @@ from queueworker.syncs.maintenance import (
     visits,
     waves,
 )
-from queueworker.syncs.maintenance.checks.rollouts import NoneOverdue, Wave
+from queueworker.syncs.maintenance.checks.rollouts import Wave
 from queueworker.syncs.maintenance.config import Config
 from queueworker.syncs.maintenance.drain.look import preview
-from queueworker.syncs.maintenance.plugin import Step
 from queueworker.syncs.maintenance.profile_pass import ProfilePass
 from queueworker.syncs.maintenance.progress import EVENT_SOURCE, Progress
 from queueworker.syncs.maintenance.state import (
@@ -82,8 +81,8 @@ def decide(config: Config, node: Obj, view: View, notes: Obj, obstacles: Mapping
     repairs.record(progress)
     visits.record(progress, before)
     _stamp_waves(progress)
-    _report_if_overdue(progress)
-    _report_if_halting(progress)
+    overdue.report(progress)
+    overdue.report_halt(progress)
     progress.actions += requests.answer(progress, reports)
     orders.report_missing_agent(progress)
     body = edits(node, progress.node)
@@ -191,32 +190,6 @@ def _outlook(progress: Progress) -> Callable[[], Iterable[Change]] | None:
 def _counted_states(progress: Progress) -> set[str]:
     entries = progress.state.profiles.items()
     return {e.current for name, e in entries if name in progress.active or e.current == IN_MAINTENANCE}
-
-
-def _report_if_overdue(progress: Progress) -> None:
-    name, limit = name_of(progress.stored), progress.config.settings.overdue_after
-    times = [e.since for e in progress.state.profiles.values() if IN_MAINTENANCE in (e.current, e.previous)]
-    if not (times and places.holds_place(progress.node)):
-        return
-    if (left := limit - (progress.view.now - min(times)).total_seconds()) >= 0:
-        progress.again_in(left)
-        return
-    dead = "" if is_ready(progress.stored) else ", and is NotReady"
-    text = f"{name} has been in maintenance for more than {format_duration(limit)}{dead}"
-    progress.stall("overdue", f"{text}; see `queueworker explain {name}`")
-
-
-def _report_if_halting(progress: Progress) -> None:
-    """The nodes that wait are asleep, so the one that halts their rollout says so."""
-    for name, entry in progress.in_maintenance().items():
-        for check in progress.config.checks_in(name, NoneOverdue).values() if name in progress.active else ():
-            left = check.after - (progress.view.now - entry.since).total_seconds()
-            chain = cordons.chains_of(progress.node).get(name)
-            if left < 0 or (chain and chain.failed):
-                progress.stalls += filter(
-                    None, [check.check(Step(progress.node, name, entry, progress.view)).stall]
-                )
-            progress.again_in(left if left >= 0 else None)
 
 
 def _stamp_waves(progress: Progress) -> None:

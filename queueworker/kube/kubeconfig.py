@@ -45,6 +45,9 @@ class Cluster(_Entry):
     proxy_url: str = ""
     disable_compression: bool = False
 
+    def authority(self) -> bytes:
+        return either("certificate-authority", self.certificate_authority, self.certificate_authority_data)
+
 
 class User(_Entry):
     token: str = ""
@@ -80,6 +83,12 @@ class Choice(NamedTuple):
     user_name: str
     cluster: Cluster
     user: User
+
+
+def either(name: str, file: str, data: bytes) -> bytes:
+    if file and data:
+        raise ValueError(f"it has both {name} and {name}-data")
+    return read_bytes(Path(file)) if file else data
 
 
 def choose(kubeconfig: str | None, context: str | None) -> Choice:

@@ -4,30 +4,24 @@ import math
 import os
 import re
 import ssl
-import subprocess
 import threading
 import time
-from base64 import b64encode
 from contextlib import suppress
-from datetime import datetime
 from ipaddress import ip_address, ip_network
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
 from urllib.parse import quote, unquote
 
-import orjson
 import urllib3
 from urllib3.util import Url, make_headers, parse_url
 
 from queueworker.errors import UsageError
-from queueworker.formats.yamlfile import read_bytes
+from queueworker.kube import credential_plugin
 from queueworker.kube.failures import Unreachable
-from queueworker.kube.kubeconfig import REMEDY, Choice, Cluster, Plugin, choose
+from queueworker.kube.kubeconfig import REMEDY, Choice, Cluster, choose, either
 
-PLUGIN_TIMEOUT = 60.0  # This leaves time to log in through a browser.
 TOKEN_FILE_LIFE = 60.0
-_PEM = "{clientCertificateData}\n{clientKeyData}"
 
 
 class Transport:
@@ -65,8 +59,8 @@ class Transport:
         pairs = [("User", user.as_user), ("Uid", user.as_uid), *(("Group", name) for name in user.as_groups)]
         pairs += [(f"Extra-{quote(k, safe='')}", v) for k, many in user.as_user_extra.items() for v in many]
         try:
-            certificate = _either("client-certificate", user.client_certificate, user.client_certificate_data)
-            key = certificate and _either("client-key", user.client_key, user.client_key_data)
+            certificate = either("client-certificate", user.client_certificate, user.client_certificate_data)
+            key = certificate and either("client-key", user.client_key, user.client_key_data)
             if user.token and (user.username or user.password):
                 raise ValueError("it has both a token and a username or password")
             if (user.as_uid or user.as_groups or user.as_user_extra) and not user.as_user:
@@ -94,7 +88,7 @@ class Transport:
         if not self._private:  # Credentials never cross a network in the clear.
             return
         if self._plugin:
-            token, pem, expires = _run(self._plugin, cluster)
+            token, pem, expires = credential_plugin.run(self._plugin, cluster)
             try:
                 self._manager = _manager(cluster, pem)
                 self.drop_connections()
@@ -117,59 +111,12 @@ class Transport:
         self._expires = expires
 
 
-def _run(plugin: Plugin, cluster: Cluster) -> tuple[str, bytes, float]:
-    """A credential plugin's token, its certificate with the key, and when they expire."""
-    interactive = plugin.interactive_mode != "Never" and os.isatty(0)
-    what = f"the credential plugin {plugin.command}"
-    if plugin.interactive_mode == "Always" and not interactive:
-        raise Unreachable(f"{what} has interactiveMode: Always; run this in a terminal")
-    spec: dict[str, Any] = {"interactive": interactive}
-    if plugin.provide_cluster_info:
-        spec["cluster"] = cluster.model_dump(
-            by_alias=True, exclude_defaults=True, exclude={"extensions", "certificate_authority"}
-        ) | {"certificate-authority-data": b64encode(_authority(cluster)).decode()}
-        extensions = {item.get("name"): item.get("extension") for item in cluster.extensions}
-        spec["cluster"]["config"] = extensions.get("client.authentication.k8s.io/exec")
-    env = os.environ | {item.get("name", ""): item.get("value", "") for item in plugin.env}
-    info = {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}
-    try:
-        output = subprocess.check_output(
-            [plugin.command, *plugin.args],
-            stdin=None if interactive else subprocess.DEVNULL,
-            env=env | {"KUBERNETES_EXEC_INFO": orjson.dumps(info).decode()},
-            timeout=PLUGIN_TIMEOUT,
-        )
-        status = orjson.loads(output)["status"]
-        token, until = (status.get("token") or "").strip(), status.get("expirationTimestamp")
-        pem = "" if token and not status.get("clientKeyData") else _PEM.format_map(status)
-        return token, pem.encode(), datetime.fromisoformat(until).timestamp() if until else math.inf
-    except OSError as error:
-        problem = f"cannot be run: {error.strerror}; {' '.join(plugin.install_hint.split())}"
-    except subprocess.TimeoutExpired:
-        problem = f"did not finish in {PLUGIN_TIMEOUT:g}s; log in again"
-    except subprocess.CalledProcessError as error:
-        problem = f"failed with exit code {error.returncode}; see what it printed, and log in again"
-    except (ValueError, LookupError, TypeError, AttributeError):
-        problem = "printed no valid ExecCredential; check its args in the kubeconfig"
-    raise Unreachable(f"{what} {problem}")
-
-
-def _either(name: str, file: str, data: bytes) -> bytes:
-    if file and data:
-        raise ValueError(f"it has both {name} and {name}-data")
-    return read_bytes(Path(file)) if file else data
-
-
-def _authority(cluster: Cluster) -> bytes:
-    return _either("certificate-authority", cluster.certificate_authority, cluster.certificate_authority_data)
-
-
 def _manager(cluster: Cluster, certificate_and_key: bytes) -> urllib3.PoolManager:
     # Python 3.13's default context is stricter than kubectl, and refuses older clusters' certificates.
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     tls.hostname_checks_common_name = False
-    authority = _authority(cluster)
+    authority = cluster.authority()
     if cluster.insecure_skip_tls_verify:
         if authority:
             raise ValueError("it has both a certificate-authority and insecure-skip-tls-verify")

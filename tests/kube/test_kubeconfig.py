@@ -20,7 +20,7 @@ from kubernetes.config import incluster_config
 from urllib3.util import parse_url
 
 from queueworker.errors import QueueworkerError
-from queueworker.kube import transport
+from queueworker.kube import credential_plugin, transport
 from queueworker.kube.client import Kube
 from queueworker.kube.failures import ApiError, Unreachable
 from queueworker.sandbox.processes import free_port
@@ -308,7 +308,7 @@ def test_a_plugin_runs_again_only_after_a_401_or_expiry(cluster, write, plugin):
 )
 def test_a_broken_plugin_is_an_error(write, plugin, monkeypatch, script, options, message):
     if "finish" in message:
-        monkeypatch.setattr(transport, "PLUGIN_TIMEOUT", 0.2)
+        monkeypatch.setattr(credential_plugin, "TIMEOUT", 0.2)
     assert message in refusal(write(plugin(script, options)), Unreachable)
 
 

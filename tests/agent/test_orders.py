@@ -200,12 +200,19 @@ def test_deleting_the_record_of_a_start_does_not_repeat_the_order(rig, agents):
     assert (host.reboot_count, order(rig), state_of(rig.fleet.node("n"))) == (1, None, IN_MAINTENANCE)
 
 
-def test_no_interrupt_frees_a_node_whose_order_has_failed(rig, agents):
-    ordered_while_away(rig, agents, timeout="3s")
-    until(lambda: rig.events("ActionFailed"))
-    rig.fleet.label("n", {"stop": ""})
+@pytest.mark.parametrize("meanwhile", [{"stop": ""}, {"unrelated": ""}], ids=["an interrupt", "any edit"])
+def test_a_timeout_stands_though_the_node_changes_before_it_is_recorded(rig, agents, meanwhile):
+    proxy = rig.proxy
+    ordered_while_away(rig, agents)
     rig.settle()
-    assert state_of(rig.fleet.node("n")) == IN_MAINTENANCE
+    record = proxy.on("PATCH .*/nodes/n", hold=True, times=1)
+    rig.fleet.edit("n", {"spec": {"order": {"expires": timestamp(utcnow())}}}, NODE_AGENTS)
+    until(lambda: record.hits and rig.events("ActionFailed"))
+    rig.fleet.label("n", meanwhile)
+    record.release.set()
+    rig.settle()
+    assert (state_of(rig.fleet.node("n")), order(rig)) == (IN_MAINTENANCE, None)
+    assert "no agent started it" in str(rig.status()["problems"])
 
 
 @pytest.mark.parametrize(

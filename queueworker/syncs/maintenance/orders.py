@@ -103,6 +103,9 @@ class Order:
         if not self._chain.failed:
             self._record(failed=cause)
             self._progress.causes.append(message)
+            if self._given and not self.started and self._seconds_left < 0:
+                # Until the Node records the failure, the expired order is the only sign of it.
+                self._progress.order = self._given
         message += f"; the node keeps its place, and `queueworker retry {name}` orders it again"
         self._progress.warn("ActionFailed", message[0].upper() + message[1:])
         self._progress.stall("action", message)

@@ -1,4 +1,5 @@
 import ssl
+import time
 from base64 import b64encode
 from contextlib import closing
 from random import Random
@@ -151,10 +152,12 @@ def test_hanging_endpoints_cost_the_other_nodes_one_timeout_each(rig):
     for number in range(15):
         for profile in (*profiles, "default"):
             rig.fleet.add_node(f"{number}-{profile}", {"due": "", PROFILE_LABEL: profile})
+    started = time.monotonic()
     rig.start()
     until(lambda: len(rig.queue().failing) == 45)
     assert all("did not answer" in failure["error"] for failure in rig.queue().failing.values())
-    assert len(servers[0].requests) == len(servers[2].requests) == 1
+    for server in (servers[0], servers[2]):  # Each is tried again after a rest of 30 s.
+        assert 1 <= len(server.requests) <= 1 + (time.monotonic() - started) // 30
     until(
         lambda: all(state_of(rig.fleet.node(f"{number}-default")) == IN_MAINTENANCE for number in range(15))
     )

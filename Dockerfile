@@ -9,5 +9,7 @@ RUN python -m venv --without-pip /opt/queueworker \
 FROM python:3.11-slim-bookworm
 COPY --from=build /opt/queueworker /opt/queueworker
 ENV PATH=/opt/queueworker/bin:$PATH
+# Otherwise glibc keeps up to 8 heaps per core of the host, and a watcher fills another each time it lists anew.
+ENV MALLOC_ARENA_MAX=2
 USER 65532:65532
 ENTRYPOINT ["queueworker"]

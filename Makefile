@@ -10,6 +10,9 @@ test: lint
 	@$(BIN)/python -c 'from queueworker.sandbox.programs import program; program("etcd")'
 	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
+# Memory is measured as the image has it.
+soak bench: export MALLOC_ARENA_MAX ?= 2
+
 soak: .venv/installed
 	$(BIN)/python -m tests.faults.soak $(ARGS)
 

@@ -16,6 +16,7 @@ from tests.support.rig import until
 
 REQUEUE = 120
 ADMISSIONS = 30
+LOSSES = 25
 
 
 def realistic_profile(rig, nodes, *, then_idle):
@@ -73,6 +74,20 @@ def admissions(rig, nodes):
     record(f"an admission, {nodes} nodes: Redis KiB", traffic / 1024 / ADMISSIONS)
     for node in done:
         rig.fleet.label(node, {"done": None})
+
+
+def redis_keeps_losing_its_data(rig):
+    """Each time, the watcher lists in new threads, while the old ones still wait on their watches."""
+
+    def listed():
+        return len(rig.context.snapshots.epochs()) == len(rig.context.catalog.sources)
+
+    with contender(rig, "ours", roles=["watch"]) as meter:
+        until(listed)
+        for _ in range(LOSSES):
+            rig.redis.flushall()
+            until(listed)
+        record(f"a watcher after {LOSSES} FLUSHALLs, MiB", meter.mebibytes()[0])
 
 
 def machine_links(rig, links):

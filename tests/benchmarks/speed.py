@@ -8,7 +8,7 @@ from queueworker.kube.objects import NODES
 from tests.benchmarks.latency import after_a_heartbeat, with_a_distant_redis
 from tests.benchmarks.peers import same_work
 from tests.benchmarks.results import report
-from tests.benchmarks.scaling import admissions, machine_links, realistic_profile
+from tests.benchmarks.scaling import admissions, machine_links, realistic_profile, redis_keeps_losing_its_data
 from tests.benchmarks.stage import add_realistic_node, compile_sources, in_parallel, name
 from tests.support.rig import own_rig
 
@@ -35,6 +35,7 @@ def main(nodes, runs, peers_only):
                 after_a_heartbeat(rig, nodes)
                 admissions(rig, nodes)
                 realistic_profile(rig, nodes, then_idle=True)
+                redis_keeps_losing_its_data(rig)
                 machine_links(rig, links)
         finally:
             report(nodes, links)

@@ -78,15 +78,11 @@ def admissions(rig, nodes):
 
 def redis_keeps_losing_its_data(rig):
     """Each time, the watcher lists in new threads, while the old ones still wait on their watches."""
-
-    def listed():
-        return len(rig.context.snapshots.epochs()) == len(rig.context.catalog.sources)
-
     with contender(rig, "ours", roles=["watch"]) as meter:
-        until(listed)
+        until(rig.all_listed)
         for _ in range(LOSSES):
             rig.redis.flushall()
-            until(listed)
+            until(rig.all_listed)
         record(f"a watcher after {LOSSES} FLUSHALLs, MiB", meter.mebibytes()[0])
 
 

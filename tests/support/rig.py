@@ -122,8 +122,11 @@ class Rig(ExitStack):
         for process in processes:
             until(lambda process=process: self.member(process))
         if "watch" in (roles or ROLES):
-            until(lambda: len(self.context.snapshots.epochs()) >= len(self.context.catalog.sources))
+            until(self.all_listed)
         return processes
+
+    def all_listed(self):
+        return len(self.context.snapshots.epochs()) >= len(self.context.catalog.sources)
 
     def member(self, process):
         assert process.poll() is None, process.log.read_text()

@@ -7,6 +7,8 @@ RUN python -m venv --without-pip /opt/queueworker \
     && pip --python /opt/queueworker/bin/python install --no-cache-dir --constraint constraints.txt .
 
 FROM python:3.11-slim-bookworm
+# The base image has no bytecode, and our user could not save any, so each start would take twice as long.
+RUN python -m compileall -q -x /site-packages/ /usr/local/lib
 COPY --from=build /opt/queueworker /opt/queueworker
 ENV PATH=/opt/queueworker/bin:$PATH
 # Otherwise glibc keeps up to 8 heaps per core of the host, and a watcher fills another each time it lists anew.

@@ -12,7 +12,7 @@ from queueworker.engine.store import snapshots
 from queueworker.engine.store.last_runs import LastRuns
 from queueworker.engine.store.snapshots import Epoch, RedisCall, Snapshots
 from queueworker.engine.store.watcher_lock import Term
-from queueworker.kube.objects import CONFIG_MAPS, NODES, Obj, Resource, name_of, without_version
+from queueworker.kube.objects import CONFIG_MAPS, NODES, Obj, Resource, name_of
 
 _LONG_BACKLOG = 50  # A new write then waits for the writer much longer than its event is held here.
 _GATHER_FOR = 0.04
@@ -20,9 +20,8 @@ _GATHER_FOR = 0.04
 
 class Update(NamedTuple):
     id: str
-    old: Obj | None
+    old: Obj | None  # It has no version. If nothing else has changed, it is `new` itself.
     new: Obj | None
-    text: str | None  # This is `new` as it is stored.
 
 
 class Feed:
@@ -64,9 +63,9 @@ class Feed:
         tags: set[str] = set()
         changes = 0
         with self._lock:
-            for id, old, new, text in updates:
-                calls += [snapshots.put(resource, id, text)] if text else snapshots.remove(resource, id)
-                if old and new and without_version(old) == without_version(new):
+            for id, old, new in updates:
+                calls += [snapshots.put(resource, id, new)] if new else snapshots.remove(resource, id)
+                if new and old is new:
                     continue
                 changes += 1
                 before, after = self.catalog.tags(resource, old), self.catalog.tags(resource, new)

@@ -13,7 +13,7 @@ from queueworker.engine.process.role import Backoff
 from queueworker.engine.settings import Watcher
 from queueworker.kube.client import Kube
 from queueworker.kube.failures import ApiError
-from queueworker.kube.objects import NODES, Obj, id_of, version_of
+from queueworker.kube.objects import NODES, Obj, id_of, version_of, without_version
 from queueworker.metrics import Metrics
 from watchers.feed import Feed, Update
 
@@ -36,7 +36,7 @@ class Reflector:
         self._kube_for, self._feed, self._settings, self._resource = kube_for, feed, settings, source.resource
         self._stored = metrics.events.labels(str(source.resource), "stored")
         self._filtered = metrics.events.labels(str(source.resource), "filtered")
-        self._known: dict[str, str] = {}  # These are the snapshots, as text because that is smaller.
+        self._known: dict[str, str] = {}  # Each snapshot is here as its `_contents`.
         self._version: str | None = None
         self._installed: bool | None = None
 
@@ -83,7 +83,7 @@ class Reflector:
         warm = self._feed.begin_list(self._resource)
         versions, self._known = {}, {}
         for obj in self._feed.snapshots.scan(self._resource):
-            versions[id_of(obj)], self._known[id_of(obj)] = int(version_of(obj)), orjson.dumps(obj).decode()
+            versions[id_of(obj)], self._known[id_of(obj)] = int(version_of(obj)), _contents(obj)
         unseen = set(self._known)
         version = None
         query = self.source.query | {"limit": str(self._settings.page_size)}
@@ -131,13 +131,17 @@ class Reflector:
         """Store them, and count those that differ in a field we keep."""
         updates = []
         for id, obj in objects:
-            old = orjson.loads(self._known.pop(id, "null"))
-            new = obj and self._feed.catalog.snapshot(self._resource, obj)
-            if new:
-                self._known[id] = orjson.dumps(new).decode()
-            updates.append(Update(id, old, new, self._known.get(id)))
+            known = self._known.pop(id, "null")
+            if new := obj and self._feed.catalog.snapshot(self._resource, obj):
+                self._known[id] = _contents(new)
+            updates.append(Update(id, new if known == self._known.get(id) else orjson.loads(known), new))
         changed = self._feed.store(self._resource, updates, with_keys=with_keys) if updates else 0
         self.heard_at = time.monotonic()
         if self._version:
             self.backoff.clear()
         return changed
+
+
+def _contents(snapshot: Obj) -> str:
+    """Text is smaller than the object, and a heartbeat is told from a change without parsing it."""
+    return orjson.dumps(without_version(snapshot)).decode()

@@ -161,8 +161,8 @@ def written(resource: Resource, obj: Obj) -> RedisCall:
     return ["SET", _written(resource, id_of(obj)), orjson.dumps(obj).decode(), "EX", _WRITTEN_FOR_SECONDS]
 
 
-def put(resource: Resource, id: str, text: str) -> RedisCall:
-    return ["HSET", _objects(resource), id, text]
+def put(resource: Resource, id: str, obj: Obj) -> RedisCall:
+    return ["HSET", _objects(resource), id, orjson.dumps(obj).decode()]
 
 
 def remove(resource: Resource, id: str) -> list[RedisCall]:

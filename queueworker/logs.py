@@ -10,6 +10,8 @@ from datetime import UTC, datetime
 _logger = logging.getLogger("queueworker")
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@|(?<=[?&_])password=[^&\s]*")
 _BARE_WORD = re.compile(r"[\w./:@+-]+")
+_as_json = json.JSONEncoder(default=str).encode
+_as_tight_json = json.JSONEncoder(default=str, separators=(",", ":")).encode
 _formatter: "_Formatter | None" = None  # Without one, we are a library in someone's program.
 
 
@@ -58,11 +60,11 @@ class _Formatter(logging.Formatter):
         }
         fields = {name: value for name, value in fields.items() if value is not None}
         if self._as_json:
-            return redact(json.dumps(head | fields, default=str))
+            return redact(_as_json(head | fields))
         return redact(" ".join([*head.values(), *(f"{k}={_word(v)}" for k, v in fields.items())]))
 
 
 def _word(value: object) -> str:
     if isinstance(value, str) and _BARE_WORD.fullmatch(value):
         return value
-    return json.dumps(value, default=str, separators=(",", ":"))
+    return _as_tight_json(value)

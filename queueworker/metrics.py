@@ -1,7 +1,8 @@
 """What one process counts. Names follow controller-runtime's where it has one."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from functools import cache
+from typing import Any, Self, TypeVar
 
 import prometheus_client
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -9,11 +10,18 @@ from prometheus_client.core import CounterMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600)
+_Family = TypeVar("_Family", Counter, Histogram)
 
 
 def queue_labels(queue: str) -> dict[str, str]:
     """In controller-runtime each controller has a queue of its own name, and both labels hold it."""
     return {"name": queue, "controller": queue}
+
+
+def _quick(family: _Family) -> _Family:
+    """Finding a series by its labels costs more than counting in it, and each run and write does both."""
+    family.labels = cache(family.labels)  # type: ignore[method-assign]
+    return family
 
 
 class _QueueHistogram(Histogram):
@@ -46,12 +54,9 @@ class Metrics:
         self.requests = self._counter("rest_client_requests", "API requests", "code", "method", "host")
         self.reconciles = self._counter("controller_runtime_reconcile", "Sync runs", "controller", "result")
         self.registry.register(_ReconcileErrors(self.reconciles))
-        self.reconcile_time = Histogram(
-            "controller_runtime_reconcile_time_seconds",
-            "Time a sync ran",
-            ["controller"],
-            buckets=_BUCKETS,
-            registry=self.registry,
+        name, text = "controller_runtime_reconcile_time_seconds", "Time a sync ran"
+        self.reconcile_time = _quick(
+            Histogram(name, text, ["controller"], buckets=_BUCKETS, registry=self.registry)
         )
         self.waited = self._histogram("workqueue_queue_duration_seconds", "Time a key waited")
         self.worked = self._histogram("workqueue_work_duration_seconds", "Time a key ran")
@@ -62,7 +67,7 @@ class Metrics:
         self.leader = Gauge("queueworker_leader", "1 while leading", ["role"], registry=self.registry)
 
     def _counter(self, name: str, text: str, *labels: str) -> Counter:
-        return Counter(name, text, labels, registry=self.registry)
+        return _quick(Counter(name, text, labels, registry=self.registry))
 
     def _histogram(self, name: str, text: str) -> Histogram:
         return _QueueHistogram(name, text, ["name", "controller"], buckets=_BUCKETS, registry=self.registry)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 from queueworker.kube.events import Event
@@ -42,10 +43,14 @@ class Patch:
     despite_pause: bool = False  # This is for a patch that only takes something back.
     otherwise: "Patch | None" = None  # This smaller patch is written if the whole one is refused.
 
+    @property
+    def before(self) -> Any:
+        """Give the values that it replaces."""
+        return replaced(self.target, self.body)
+
     def change(self) -> Change:
         """Describe it for the journal."""
-        what = f"{self.resource}/{id_of(self.target)}"
-        return Change("patch", what, self.cause, replaced(self.target, self.body), self.body)
+        return Change("patch", f"{self.resource}/{id_of(self.target)}", self.cause, self.before, self.body)
 
 
 @dataclass(frozen=True)
@@ -62,11 +67,16 @@ class NodePatch:
     admission: Obj | None = None  # If this is set, the writer first hands it to the sync's `admit`.
     final: bool = False  # The sync would decide nothing new on the patched Node, so that event runs no key.
 
-    def change(self) -> Change:
-        """Describe it for the journal."""
+    @cached_property
+    def before(self) -> Any:
+        """Give the values that it replaces. Of the conditions, it replaces only those that it names."""
         types = {condition["type"] for condition in dig(self.body, "status", "conditions") or ()}
         named = [condition for condition in self.target["status"]["conditions"] if condition["type"] in types]
-        return Patch(NODES, self.target | {"status": {"conditions": named}}, self.body, self.cause).change()
+        return replaced(self.target | {"status": {"conditions": named}}, self.body)
+
+    def change(self) -> Change:
+        """Describe it for the journal."""
+        return Change("patch", f"{NODES}/{id_of(self.target)}", self.cause, self.before, self.body)
 
 
 @dataclass(frozen=True)

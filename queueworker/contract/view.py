@@ -95,7 +95,7 @@ class View:
 
     def get(self, resource: Resource, id: str) -> Obj | None:
         """Give an object's snapshot, which has only the fields that the syncs keep."""
-        [obj] = self.get_all(resource, [id])
+        obj = self.once((resource, id), lambda: self.cache.get(resource, [id])[0])
         if obj and UNREADABLE in obj:
             raise QueueworkerError(f"{resource}/{id} cannot be read: {obj[UNREADABLE]}")
         return obj
@@ -113,7 +113,8 @@ class View:
 
     def find(self, resource: Resource, tag: str) -> Iterator[Obj]:
         """Give the snapshots under a tag. The index may lag behind them, so test what matters again."""
-        return filter(None, self.get_all(resource, self.ids(resource, tag)))
+        ids = self.ids(resource, tag)
+        return filter(None, self.get_all(resource, ids) if ids else ())
 
     def ids(self, resource: Resource, tag: str) -> list[str]:
         """Give the ids under a tag, in order."""

@@ -20,6 +20,7 @@ from queueworker.kube.objects import CONFIG_MAPS, NODES, Obj, Resource, dig, dig
 
 _LAYOUT = 3  # Raise this when a release keeps other fields or indexes objects differently.
 _CONDITION = ("type", "status", "lastTransitionTime")
+_WHOLE_CONDITION = (*_CONDITION, "reason", "message")
 _VERSIONS = ("containerRuntimeVersion", "kernelVersion", "kubeletVersion")
 _NODE_INFO = ("architecture", "bootID", "operatingSystem", "osImage", *_VERSIONS)
 
@@ -93,7 +94,7 @@ class Catalog:
     def _keep_node(self, node: Obj) -> Obj:
         """A kubelet's heartbeat changes none of this."""
         conditions = [
-            pick(c, *_CONDITION, *(("reason", "message") if c.get("type") in self._whole_conditions else ()))
+            pick(c, *(_WHOLE_CONDITION if c.get("type") in self._whole_conditions else _CONDITION))
             for c in dig(node, "status", "conditions") or ()
         ]
         node_info = pick(dig(node, "status", "nodeInfo"), *_NODE_INFO)

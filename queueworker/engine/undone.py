@@ -46,7 +46,7 @@ def check(key: Key, plan: Plan, view: View, stored: str | None) -> Repeats | Non
     """Raise while backing off. Otherwise give what to remember once the plan's patches have landed."""
     if not (patches := [p for p in (*plan.actions, plan.node_patch) if isinstance(p, Patch | NodePatch)]):
         return None
-    found = digest([(uid_of(patch.target), _without_times(patch.change().before)) for patch in patches])
+    found = digest([(uid_of(patch.target), _without_times(patch.before)) for patch in patches])
     last = Repeats.model_validate_json(stored or "{}")
     rounds = last.rounds if last.found == found else 0
     if rounds >= ROUNDS and (remaining := last.at + _backoff(rounds) - time.time()) > 0:

@@ -1,8 +1,7 @@
 """Resources, and helpers for their objects as plain JSON."""
 
 import hashlib
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import orjson
@@ -12,8 +11,7 @@ from queueworker.formats import jsontext
 Obj = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Resource:
+class Resource(NamedTuple):
     """A kind of object. Its objects go by an id: `NAME`, or `NAMESPACE/NAME`."""
 
     api_version: str
@@ -52,7 +50,7 @@ def dig(obj: Obj | None, *path: str) -> Any:
 
 
 def pick(obj: Obj | None, *fields: str) -> Obj:
-    return {field: obj[field] for field in fields if obj and field in obj}
+    return {field: obj[field] for field in fields if field in obj} if obj else {}
 
 
 def name_of(obj: Obj) -> str:

@@ -115,6 +115,17 @@ def test_a_hung_sync_times_out_and_shows_where(rig, stalled, rq):
     until(lambda: not rig.queue().failing)
 
 
+def test_the_time_limit_still_holds_after_rq_has_handled_a_job(rig, stalled, rq):
+    rig.configure(worker={"timeout": "1s"})
+    _, worker = rig.start("watch", "work")
+    until(lambda: rig.queue().failing.get("masters"))
+    foreign = rq.enqueue("os.getpid")
+    until(lambda: foreign.id in rq.failed_job_registry.get_job_ids())
+    attempts = rig.queue().failing["masters"]["attempts"]
+    until(lambda: worker.poll() is not None or rig.queue().failing["masters"]["attempts"] > attempts)
+    assert worker.poll() is None
+
+
 def test_sigterm_finishes_the_work_in_hand(rig, stalled):
     _, worker = rig.start("watch", "work")
     until(lambda: stalled.hits)

@@ -12,7 +12,7 @@ from hypothesis.stateful import (
 
 from queueworker.contract.writes import Outcome, Proposal
 from queueworker.engine.queue.mailboxes import Mailboxes
-from queueworker.engine.queue.outcomes import Result, Settlement, failure
+from queueworker.engine.queue.outcomes import Result, Settlement, failure, posted
 
 KEYS = st.sampled_from(["masters", "a/1", "a/2", "a/3"])
 OUTCOMES = st.sampled_from([Outcome(), Outcome(after=2), Outcome(kind="retry"), failure(ValueError("boom"))])
@@ -70,7 +70,7 @@ def test_invariants(bench):
             }
             blank |= {"events": (), "status": False, "admission": None, "outcome": Outcome()}
             writes = [Proposal(node=key.partition("/")[2], key=key, **blank) for key in keys]
-            bench.queue.finish("test", job.id, [Result(w.key, Outcome(), proposal=w) for w in writes])
+            bench.queue.finish("test", job.id, [Result(w.key, Outcome(), proposal=posted(w)) for w in writes])
             self.proposed += writes
 
         @precondition(lambda self: self.proposed)

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from queueworker import logs
 from queueworker.contract.key import Key
 from queueworker.contract.writes import Write, decode
-from queueworker.engine.queue.outcomes import Settlement, write_for_lua
+from queueworker.engine.queue.outcomes import Settlement, posted
 from queueworker.engine.queue.script import Script, millis
 from queueworker.engine.store.snapshots import RedisCall
 
@@ -64,4 +64,4 @@ class Mailboxes:
         self._script("settle", **settlement.for_lua())
 
     def _call(self, op: str, write: Write, /, **arguments: Any) -> Any:
-        return self._script(op, **write_for_lua(write), **arguments)
+        return self._script(op, **posted(write), **arguments)

@@ -4,7 +4,7 @@ import traceback
 import zlib
 from base64 import b64encode
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import orjson
 from redis import RedisError
@@ -19,6 +19,18 @@ from queueworker.errors import QueueworkerError
 from queueworker.kube.objects import NODES, Obj
 
 
+class Posted(TypedDict):
+    """A write as its mailbox has it."""
+
+    id: str
+    node: str
+    write: str
+
+
+def posted(write: Write) -> Posted:
+    return {"id": write.id, "node": write.node, "write": write.encode()}
+
+
 class Settlement(NamedTuple):
     """The end of a proposal, and with it of the run of its key."""
 
@@ -31,30 +43,26 @@ class Settlement(NamedTuple):
         ending = {"key": self.write.key, "outcome": for_lua(self.outcome), "calls": self.calls}
         if self.node:
             ending["written"] = written(NODES, self.node)
-        return write_for_lua(self.write) | ending
+        return ending | posted(self.write)
 
 
 class Result(NamedTuple):
     key: str
     outcome: Outcome
     calls: Sequence[RedisCall] = ()  # These commit in the same step.
-    proposal: Proposal | None = None  # With this, the outcome waits until the writer has settled it.
+    proposal: Posted | None = None  # With this, the outcome waits until the writer has settled it.
     waiters: Sequence[Waiter] | None = None  # With None, the key stays in the lines that it is in.
     settlement: Settlement | None = None  # The writer settles most writes together, as their job ends.
 
     def for_lua(self) -> dict[str, Any]:
         own: dict[str, Any] = {"key": self.key, "calls": self.calls}
         if self.proposal:
-            own["proposal"] = write_for_lua(self.proposal)
+            own["proposal"] = self.proposal
         if self.settlement:
             own["settlement"] = self.settlement.for_lua()
         if self.waiters is not None:
             own["waiters"] = list(map(_waiter_for_lua, self.waiters))
         return for_lua(self.outcome) | own
-
-
-def write_for_lua(write: Write) -> dict[str, Any]:
-    return {"id": write.id, "node": write.node, "write": write.encode()}
 
 
 def for_lua(outcome: Outcome) -> dict[str, Any]:

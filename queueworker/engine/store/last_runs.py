@@ -18,10 +18,10 @@ _STALLS = "qw:stalls"
 
 
 class LastRun(BaseModel, frozen=True, populate_by_name=True):
-    done: list[str] = []  # These ids stand for warnings, messages and counts that must not be repeated.
-    obstacles: dict[str, Obstacle] = Field({}, alias="setbacks")
-    stalls: list[Stall] = []
-    notes: Obj = {}
+    done: tuple[str, ...] = ()  # These ids stand for warnings, messages and counts that must not be repeated.
+    obstacles: dict[str, Obstacle] = Field(default_factory=dict, alias="setbacks")
+    stalls: tuple[Stall, ...] = ()
+    notes: Obj = Field(default_factory=dict)
     waits_for: str | None = None
     details: Obj | None = Field(None, alias="report")
 
@@ -49,8 +49,9 @@ class LastRuns:
 
 def remember(key: str, run: LastRun) -> list[RedisCall]:
     """Stalls are also kept apart, so that `status` need not read every key's last run."""
-    stored = run.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+    stored = run.model_dump_json(by_alias=True, exclude_defaults=True)
+    stalls = orjson.dumps(run.stalls, default=list).decode()
     return [
-        ["HSET", name, key, orjson.dumps(value).decode()] if value else ["HDEL", name, key]
-        for name, value in ((_KEY, stored), (_STALLS, stored.get("stalls")))
+        ["HSET", _KEY, key, stored] if stored != "{}" else ["HDEL", _KEY, key],
+        ["HSET", _STALLS, key, stalls] if run.stalls else ["HDEL", _STALLS, key],
     ]

@@ -52,15 +52,15 @@ class Batch:
         return str(resource) in self.epochs and self.epochs[str(resource)].installed
 
     def get(self, resource: Resource, ids: Sequence[str]) -> list[Obj | None]:
-        if self._is_empty(resource):
-            return [None for _ in ids]
-        if str(resource) in self._objects and all(id in self._positions for id in ids):
-            watched, written = self._objects[str(resource)]
+        if (claimed := self._objects.get(str(resource))) == []:
+            return [None] * len(ids)
+        if claimed and self._positions.keys() >= set(ids):
+            watched, written = claimed
             return [latest(watched[self._positions[id]], written[self._positions[id]]) for id in ids]
         return self._more().get(resource, ids) if ids else []
 
     def find(self, resource: Resource, tag: str) -> list[str]:
-        return [] if self._is_empty(resource) else self._more().find(resource, tag)
+        return [] if self._objects.get(str(resource)) == [] else self._more().find(resource, tag)
 
     def ids(self, resource: Resource) -> list[str]:
         return self._more().ids(resource)
@@ -76,9 +76,6 @@ class Batch:
 
     def tags(self, resource: Resource, prefix: str) -> Iterator[str]:
         return self._more().tags(resource, prefix)
-
-    def _is_empty(self, resource: Resource) -> bool:
-        return self._objects.get(str(resource)) == []
 
     def _more(self) -> Snapshots:
         self._has_read_more = True

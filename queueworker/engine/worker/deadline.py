@@ -16,10 +16,14 @@ def _ring(*_: object) -> None:
     raise _Alarm
 
 
+def listen_for_deadlines() -> None:
+    """Call this for each job, since rq resets the signal whenever it handles a job itself."""
+    signal.signal(signal.SIGALRM, _ring)
+
+
 @contextmanager
 def deadline(seconds: float) -> Iterator[None]:
     """It works in the main thread only, since it uses a signal."""
-    signal.signal(signal.SIGALRM, _ring)  # rq resets this whenever it handles a job itself.
     try:
         signal.setitimer(signal.ITIMER_REAL, seconds)
         try:

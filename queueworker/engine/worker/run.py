@@ -12,7 +12,7 @@ from queueworker.contract.writes import Outcome, Proposal, Repeats
 from queueworker.engine import undone
 from queueworker.engine.process.pause_switch import Paused
 from queueworker.engine.queue.keyed import foresee
-from queueworker.engine.queue.outcomes import Result, failure
+from queueworker.engine.queue.outcomes import Posted, Result, failure, posted
 from queueworker.engine.settings import Settings
 from queueworker.engine.store.last_runs import LastRun, remember
 from queueworker.engine.store.snapshots import RedisCall
@@ -20,7 +20,7 @@ from queueworker.engine.worker.batch import Batch
 from queueworker.engine.worker.deadline import deadline
 from queueworker.engine.worker.effects import Effects, OutOfDate, Tools
 from queueworker.errors import QueueworkerError
-from queueworker.formats.times import timestamp, utcnow
+from queueworker.formats.times import timestamp
 from queueworker.kube.failures import retrying_conflicts
 from queueworker.kube.objects import digest, name_of, uid_of, version_of
 from queueworker.kube.patches import merged
@@ -84,13 +84,15 @@ class Run:
             logs.info("details", key=str(self._key), details=report.details)
         error = QueueworkerError(plan.error) if plan.error else None
         outcome = failure(error, plan.again) if error else Outcome(after=plan.again)
+        view = self._batch.view
+        updated = view.once("updated", lambda: timestamp(view.now))
         run = LastRun(
-            done=list(self._effects.done),
+            done=tuple(self._effects.done),
             obstacles=self._obstacles,
-            stalls=list(report.stalls),
+            stalls=report.stalls,
             notes=plan.notes,
             waits_for=report.waits_for,
-            details=report.details and report.details | {"updated": timestamp(utcnow())},
+            details=report.details and report.details | {"updated": updated},
         )
         proposal = self._proposal(plan.node_patch, outcome) if plan.node_patch else None
         calls = self._calls(run)
@@ -99,14 +101,14 @@ class Run:
         return Result(str(self._key), outcome, calls, proposal, plan.waiters)
 
     def _cut_short(self, outcome: Outcome, waiters: tuple[Waiter, ...] | None = None) -> Result:
-        done = list(dict.fromkeys(self._last.done) | self._effects.done)[-1000:]
+        done = tuple(dict.fromkeys(self._last.done) | self._effects.done)[-1000:]
         run = self._last.model_copy(update={"done": done})
         return Result(str(self._key), outcome, self._calls(run), waiters=waiters)
 
     def _calls(self, run: LastRun) -> list[RedisCall]:
         return self._effects.calls + ([] if run == self._last else remember(str(self._key), run))
 
-    def _proposal(self, patch: NodePatch, outcome: Outcome) -> Proposal:
+    def _proposal(self, patch: NodePatch, outcome: Outcome) -> Posted:
         node = patch.target
         proposal = Proposal(
             **{name: getattr(patch, name) for name in _CARRIED_OVER},
@@ -115,11 +117,10 @@ class Run:
             uid=uid_of(node),
             version=version_of(node),
             patch=patch.body,
-            before=patch.change().before,
+            before=patch.before,
             read=digest(self._sync.reads(node)),
             layout=self._layout,
             outcome=outcome,
             repeats=self._repeats,
         )
-        # What cannot be encoded must fail here, where it fails only its own key.
-        return proposal.model_copy(update={"stored": proposal.encode()})
+        return posted(proposal)  # What cannot be encoded must fail here, where it fails only its own key.

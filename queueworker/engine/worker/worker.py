@@ -7,12 +7,14 @@ from functools import cached_property
 from queueworker import logs
 from queueworker.contract.key import Key
 from queueworker.contract.writes import Outcome
+from queueworker.engine.catalog import Catalog
 from queueworker.engine.process.files import DecidingRole
 from queueworker.engine.queue.consumer import Consumer
 from queueworker.engine.queue.keyed import Claim
 from queueworker.engine.queue.outcomes import Result
 from queueworker.engine.store.last_runs import LastRun, remember
 from queueworker.engine.worker.batch import Batch
+from queueworker.engine.worker.deadline import listen_for_deadlines
 from queueworker.engine.worker.effects import Tools
 from queueworker.engine.worker.run import Run
 
@@ -37,21 +39,17 @@ class Worker(DecidingRole):
         tools = Tools(
             kube, catalog, snapshots, context.recorder, context.pause_switch, context.answers, context.remotes
         )
+        listen_for_deadlines()
         with closing(Batch(claim, snapshots, context.view_of)) as batch:
+            postponed = {sync: _postponed(sync, catalog, batch) for sync in {key.sync for key in batch.keys}}
             for text, key in zip(claim.keys, batch.keys, strict=True):
-                yield self._run(key, tools, batch)._replace(key=text)
+                outcome = postponed[key.sync]
+                yield Result(text, outcome) if outcome else self._run(key, tools, batch)._replace(key=text)
                 if not in_time():
                     return
 
     def _run(self, key: Key, tools: Tools, batch: Batch) -> Result:
         sync = tools.catalog.syncs.get(key.sync)
-        for resource in map(str, tools.catalog.needed_by(sync)):
-            if resource in batch.epochs and batch.epochs[resource].layout != tools.catalog.layout:
-                reason = "the watcher has other settings or another version than the worker"
-                return Result(str(key), Outcome(kind="postponed", after=5, reason=reason))
-            if sync and resource not in batch.epochs:  # The end of the list adds the key sooner.
-                reason = f"{resource} are not listed"
-                return Result(str(key), Outcome(kind="postponed", after=30, reason=reason))
         if sync is None:
             return Result(str(key), Outcome(), remember(str(key), LastRun()), waiters=())
         with self.context.metrics.reconcile_time.labels(sync.name).time():
@@ -62,3 +60,15 @@ class Worker(DecidingRole):
         label = _METRIC_RESULTS.get(outcome.kind, "success" if outcome.after is None else "requeue_after")
         self.context.metrics.reconciles.labels(sync.name, label).inc()
         return result
+
+
+def _postponed(name: str, catalog: Catalog, batch: Batch) -> Outcome | None:
+    """Give the outcome of a sync's keys if its snapshots cannot be used."""
+    sync = catalog.syncs.get(name)
+    for resource in map(str, catalog.needed_by(sync)):
+        if resource in batch.epochs and batch.epochs[resource].layout != catalog.layout:
+            reason = "the watcher has other settings or another version than the worker"
+            return Outcome(kind="postponed", after=5, reason=reason)
+        if sync and resource not in batch.epochs:  # The end of the list adds the key sooner.
+            return Outcome(kind="postponed", after=30, reason=f"{resource} are not listed")
+    return None

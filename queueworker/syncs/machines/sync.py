@@ -52,7 +52,8 @@ class MachinesSync(Sync):
             elif cluster := dig(obj, "spec", "clusterName"):
                 yield f"{_OWNER}{dig(obj, 'metadata', 'namespace')}/{cluster}"
             return
-        for api in self._apis:
+        annotations = objects.annotations_of(obj)
+        for api in (api for api in self._apis if api.annotation in annotations):
             with suppress(MalformedAnnotation):
                 if id := api.machine_named_by(obj, self.settings.namespace):
                     yield _claims(api.resource, id)

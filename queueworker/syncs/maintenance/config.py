@@ -80,13 +80,14 @@ class Config:
 
     def checks_in(self, profile: str, kind: type[C]) -> dict[str, C]:
         """Give the checks of one type that a profile uses."""
-        names = (
-            name
-            for rules in self.profiles[profile].values()
-            for t in rules.transitions
-            for name in t.check.names
-        )
-        return {name: check for name in names if isinstance(check := self.checks[name], kind)}
+        return {name: check for name, check in self._used[profile].items() if isinstance(check, kind)}
+
+    @cached_property
+    def _used(self) -> dict[str, dict[str, Check]]:
+        used: dict[str, dict[str, Check]] = {profile: {} for profile in self.profiles}
+        for profile, _, transition in self.transitions():
+            used[profile] |= {name: self.checks[name] for name in transition.check.names}
+        return used
 
     def is_requested(self, step: Step) -> bool:
         return any(check.check(step).passed for check in self.checks_in(step.profile, Requested).values())

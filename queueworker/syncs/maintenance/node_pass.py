@@ -33,6 +33,7 @@ from queueworker.syncs.maintenance.state import (
     OPERATIONAL,
     STATES,
     CorruptState,
+    NodeState,
     ProfileState,
 )
 
@@ -40,7 +41,7 @@ from queueworker.syncs.maintenance.state import (
 def decide(config: Config, node: Obj, view: View, notes: Obj, obstacles: Mapping[str, Obstacle]) -> Plan:
     try:
         progress = _begin(config, node, view, notes, obstacles)
-        as_stored = None if progress.state.rewrite else progress.state.encode()
+        as_stored = NodeState(dict(progress.state.profiles), dict(progress.state.notifications))
         repairs.repair(progress)
         if invalid := _counted_states(progress) - set(STATES):
             raise CorruptState(f'"{min(invalid)[:60]}" is not a state')
@@ -68,9 +69,10 @@ def decide(config: Config, node: Obj, view: View, notes: Obj, obstacles: Mapping
     summary = max(_counted_states(progress), key=STATES.index, default=OPERATIONAL)
     metadata = progress.node["metadata"]
     metadata["labels"][state.STATE_LABEL] = summary
-    encoded = progress.state.encode()
     metadata["annotations"][state.DATA] = (
-        node["metadata"]["annotations"][state.DATA] if encoded == as_stored else encoded
+        node["metadata"]["annotations"][state.DATA]
+        if progress.state == as_stored
+        else progress.state.encode()
     )
     ambiguous = any(
         config.drains_to_leave(name, progress.state.profiles[name].current) for name in progress.active

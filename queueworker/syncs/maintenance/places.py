@@ -46,12 +46,12 @@ def place_of(node: Obj) -> Place | None:
 def entries_of(node: Obj) -> dict[str, ProfileState] | None:
     """The state of each profile, with what a hand edit has taken out put back. None if it is unreadable."""
     known, place = state.readable_state(node), place_of(node)
-    if known is None:
-        return None
-    return (place.profiles if place else {}) | {
+    if not (known and place):
+        return known.profiles if known else None
+    return place.profiles | {
         name: entry
         for name, entry in known.profiles.items()
-        if entry.current == IN_MAINTENANCE or not (place and name in place.profiles)
+        if entry.current == IN_MAINTENANCE or name not in place.profiles
     }
 
 

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from functools import partial
 
+import orjson
+
 from queueworker.contract.editing import editable, editing
 from queueworker.contract.pauses import scope_of
 from queueworker.contract.plan import Count
@@ -46,11 +48,11 @@ class ProfilePass:
 
     def run(self) -> None:
         """A failure undoes this profile's unfinished edits, and leaves the other profiles alone."""
-        self._kept = editable(self._progress.node)
+        self._kept = orjson.dumps(self._progress.node)
         try:
             self._advance()
         except Exception as error:
-            self._progress.node = self._kept
+            self._progress.node = editable(orjson.loads(self._kept))
             cause = str(error) if isinstance(error, QueueworkerError) else repr(error)
             message = (
                 f"The {self._stage} stage of profile {self._name} failed; it stays {self._entry.current}"
@@ -97,7 +99,7 @@ class ProfilePass:
             progress.causes.append(f"{self._name} entered {entry.current}")
             progress.state.profiles[self._name] = replace(entry, previous=entry.current)
         if chain or entry.entering:  # Those triggers have finished, so their edits stay.
-            self._kept = editable(progress.node)
+            self._kept = orjson.dumps(progress.node)
         if chain and chain.next:
             self._move(chain.next, self._moment())
         else:
@@ -163,12 +165,13 @@ class ProfilePass:
             raise QueueworkerError("; ".join(f"{name}: {error}" for name, error in judge.errors.items()))
         for transition in (t for t in transitions if not judge.barred(t)):
             wins, stays = judge.holds(transition), transition.next == self._entry.current
-            waiters = judge.waiters(transition) if stays == wins else []
+            blocking = [] if wins and not stays else judge.blocking(transition)
+            waiters = judge.waiters(blocking) if stays == wins else []
             if (wins or waiters) and self._loop.holds_back(transition.next):
                 continue
             progress.waiters += waiters
             if not wins:
-                progress.stalls += judge.stalls(transition)
+                progress.stalls += judge.stalls(blocking)
                 continue
             needs_admission = judge.needs_admission(transition)
             # The writer judges one admission per write, by the stored labels. Any other waits a pass.

@@ -21,7 +21,8 @@ PAUSE_KIND = "profile"
 NEVER = "0001-01-01T00:00:00Z"
 
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)")
-_OLDER_FIELDS = ("LastTransition", "LastNotificationTimes", "ProfileStates", "PreviousStates")
+# Upstream reads the names of fields in any case.
+_OLDER_FIELDS = ("lasttransition", "lastnotificationtimes", "profilestates", "previousstates")
 
 
 class CorruptState(ValueError):
@@ -69,11 +70,13 @@ def read_state(node: Obj) -> NodeState:
         data = jsontext.loads(annotations_of(node).get(DATA) or "{}")
     except ValueError as error:
         raise CorruptState("it is not JSON, or is nested too deeply") from error
-    if {name.lower() for name in _mapping(data)} & {name.lower() for name in _OLDER_FIELDS}:
-        return _migrated(*_fields(data, *_OLDER_FIELDS))
-    profiles, notifications = _fields(data, "Profiles", "Notifications")
+    if not (fields := _in_lower_case(data)):
+        return NodeState(rewrite=True)
+    if not fields.keys().isdisjoint(_OLDER_FIELDS):
+        return _migrated(*_values(fields, *_OLDER_FIELDS))
+    profiles, notifications = _values(fields, "profiles", "notifications")
     entries = {name: _entry(entry) for name, entry in _mapping(profiles).items() if entry is not None}
-    return NodeState(entries, _times(notifications), rewrite=not data)
+    return NodeState(entries, _times(notifications))
 
 
 def readable_state(node: Obj) -> NodeState | None:
@@ -88,7 +91,7 @@ def parse_time(text: str) -> datetime:
 
 
 def format_time(moment: datetime) -> str:
-    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%f").rstrip("0").removesuffix(".") + "Z"
+    return moment.astimezone(UTC).isoformat(timespec="microseconds")[:-6].rstrip("0").removesuffix(".") + "Z"
 
 
 def _migrated(transition: Any, notifications: Any, states: Any, previous: Any) -> NodeState:
@@ -102,26 +105,29 @@ def _migrated(transition: Any, notifications: Any, states: Any, previous: Any) -
 
 
 def _entry(data: Any) -> ProfileState:
-    transition, current, previous = _fields(data, "Transition", "Current", "Previous")
+    transition, current, previous = _values(_in_lower_case(data), "transition", "current", "previous")
     return ProfileState(checked_time(transition), _text(current), _text(previous))
 
 
-def _fields(data: Any, *names: str) -> list[Any]:
-    given = {name.lower(): value for name, value in _mapping(data).items()}
-    values = [given.pop(name.lower(), None) for name in names]
+def _in_lower_case(data: Any) -> Obj:
+    return {name.lower(): value for name, value in _mapping(data).items()}
+
+
+def _values(given: Obj, *names: str) -> list[Any]:
+    values = [given.pop(name, None) for name in names]
     if given:
         raise CorruptState(f'it has the unknown field "{next(iter(given))[:60]}"')
     return values
 
 
 def _mapping(value: Any) -> Obj:
-    if not isinstance(value, dict | None):
+    if not (value is None or isinstance(value, dict)):
         raise CorruptState("it holds a value where an object belongs")
     return value or {}
 
 
 def _text(value: Any) -> str:
-    if not isinstance(value, str | None):
+    if not (value is None or isinstance(value, str)):
         raise CorruptState("it holds a state that is not text")
     return value or ""
 

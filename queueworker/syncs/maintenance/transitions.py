@@ -1,6 +1,6 @@
 """Which transition wins, and which budgets a node is waiting for."""
 
-from collections.abc import Iterable
+from collections.abc import Container
 from itertools import combinations
 
 from queueworker.contract.optional import Refused
@@ -63,10 +63,9 @@ class Judge:
     def results(self, transition: Transition) -> dict[str, bool]:
         return {name: self.verdicts[name].passed for name in self.checks_of(transition)}
 
-    def holds(self, transition: Transition, flipped: Iterable[str] = ()) -> bool:
-        results = self.results(transition)
-        results |= {name: not results[name] for name in flipped}
-        return transition.check.holds(results) and results.get(GUARD, True)
+    def holds(self, transition: Transition, flipped: Container[str] = ()) -> bool:
+        results = {name: not v.passed if name in flipped else v.passed for name, v in self.verdicts.items()}
+        return transition.check.holds(results) and (results.get(GUARD, True) or not self.enters(transition))
 
     def is_certain(self, transition: Transition) -> bool:
         """Say whether its result is the same whatever the checks that failed would have answered."""
@@ -97,8 +96,8 @@ class Judge:
         needed = [name for name in wrong if not self.holds(transition, set(wrong) - {name})]
         return [] if self.holds(transition) else needed or wrong
 
-    def stalls(self, transition: Transition) -> list[Stall]:
-        verdicts = (self.verdicts[name] for name in self.blocking(transition))
+    def stalls(self, blocking: list[str]) -> list[Stall]:
+        verdicts = (self.verdicts[name] for name in blocking)
         return [verdict.stall for verdict in verdicts if verdict.stall and not verdict.passed]
 
     def barred(self, transition: Transition) -> bool:
@@ -106,31 +105,30 @@ class Judge:
 
     def blocking(self, transition: Transition) -> list[str]:
         """Give the checks of other nodes whose change the transition waits for, alone or together."""
+        checks, holds = self.checks_of(transition), self.holds(transition)
         waiting = self._step.state == REQUIRED
         shared = [
             name
-            for name, check in self.checks_of(transition).items()
+            for name, check in checks.items()
             if check.is_budget or (waiting and self.verdicts[name].wakes_on)
         ][:_MOST_COMBINED]
         enough: list[set[str]] = []
         for names in (set(names) for size in range(len(shared)) for names in combinations(shared, size + 1)):
-            if not any(fewer < names for fewer in enough) and self.holds(transition, names) != self.holds(
-                transition
-            ):
+            if not any(fewer < names for fewer in enough) and self.holds(transition, names) != holds:
                 enough.append(names)
         # Of checks that must all change, one is enough to wait for. Nodes whose wave is far off would
         # otherwise stand in the line of every budget, and each free place would wake them all in turn.
-        slow = {name for name in shared if isinstance(self.checks_of(transition)[name], RolloutCheck)}
+        slow = {name for name in shared if isinstance(checks[name], RolloutCheck)}
         return [name for name in shared if any(name in (names & slow or names) for names in enough)]
 
-    def waiters(self, transition: Transition) -> list[Waiter]:
+    def waiters(self, blocking: list[str]) -> list[Waiter]:
         """Everyone in a line has the same verdict, so if the first cannot pass, nobody can."""
         since = self._step.entry.since.timestamp() - (
             _HEAD_START if self._config.is_requested(self._step) else 0
         )
         return [
             Waiter(f"{name}={verdict.passed}", verdict.wakes_on, since, verdict.changes_in)
-            for name in self.blocking(transition)
+            for name in blocking
             for verdict in [self.verdicts[name]]
         ]
 

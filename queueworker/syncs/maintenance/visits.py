@@ -39,6 +39,8 @@ def visits_of(node: Obj) -> list[Visit]:
 def record(progress: "Progress", before: Mapping[str, ProfileState]) -> None:
     """Bring the record up to date with what a pass has done."""
     visits, inside, now = visits_of(progress.node), progress.in_maintenance(), progress.view.now
+    if not inside and all(visit.left for visit in visits):
+        return
     as_stored = _VISITS.dump_json(visits)
     for name, entry in inside.items():
         if not any(visit.profile == name and not visit.left for visit in visits):

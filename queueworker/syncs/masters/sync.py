@@ -138,7 +138,8 @@ class MastersSync(Sync):
         return (previous or {}) | ours | {"lastTransitionTime": since or now}
 
     def _is_master(self, node: Obj) -> bool:
-        return any(selector.matches(objects.labels_of(node)) for selector in self._selectors)
+        labels = objects.labels_of(node)
+        return any(selector.matches(labels) for selector in self._selectors)
 
 
 def _confirmed(uids: dict[str, str], target: Obj, view: View) -> dict[str, str]:

@@ -7,7 +7,7 @@ from itertools import count
 
 from queueworker import WriteFailed
 from queueworker.kube.failures import Conflict, KubeError
-from queueworker.kube.objects import NODES, labels_of, pick, uid_of
+from queueworker.kube.objects import NODES, PODS, id_of, is_deleting, labels_of, pick, uid_of
 from queueworker.sandbox.fleet import MACHINES, MASTER, small_crd
 from queueworker.syncs.node_config import kubelet, records
 from tests.support.agents import Agents
@@ -16,6 +16,14 @@ MACHINE = "cluster.k8s.io/machine"
 MASTERS = ("master-0", "master-1", "master-2")
 METAL = ("metal-0", "metal-1", "metal-2")  # These are rebooted by real agents.
 MOST_DUE = 12  # so that what is left when the faults stop can be done in time
+
+
+def finish_deleted_pods(kube):
+    """Do a kubelet's part. The API server marks a pod, then removes it; a cut request can end in between."""
+    with suppress(KubeError):
+        for pod in kube.items(PODS):
+            if is_deleting(pod) and not pod["metadata"].get("finalizers"):
+                kube.request("DELETE", PODS.path(id_of(pod)), {"gracePeriodSeconds": 0})
 
 
 class Churn:
@@ -27,7 +35,8 @@ class Churn:
         self._due = set()
         self._serial = count()
         self._stopped = threading.Event()
-        self._threads = [threading.Thread(target=loop, daemon=True) for loop in (self._change, self._call)]
+        loops = (self._change, self._call, self._finish_pods)
+        self._threads = [threading.Thread(target=loop, daemon=True) for loop in loops]
         configs = [self.fleet.add_config(f"c{n}", f"{kubelet.DEFAULT}maxPods: {n}") for n in (1, 2, "x")]
         self._sources = [
             None,
@@ -92,6 +101,10 @@ class Churn:
         while not self._stopped.wait(0.1):
             with self.held, suppress(KubeError):  # a fault may be replacing that very node
                 self.random.choices(changes, [20, 6, 5, 4, 4, 1, 1])[0](choose(self.names))
+
+    def _finish_pods(self):
+        while not self._stopped.wait(2):
+            finish_deleted_pods(self.kube)
 
     def _call(self):
         writer = self.rig.api(timeout=4)

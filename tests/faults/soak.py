@@ -10,9 +10,9 @@ import click
 import psutil
 
 from queueworker.errors import QueueworkerError
-from queueworker.kube.objects import dig
+from queueworker.kube.objects import PODS, dig
 from tests.faults.checker import Checker
-from tests.faults.churn import Churn
+from tests.faults.churn import Churn, finish_deleted_pods
 from tests.faults.faults import FAILOVERS, FAULTS, NEED_THE_RELAY
 from tests.faults.slips import SLIPS
 from tests.faults.world import BUDGET, World
@@ -52,6 +52,7 @@ def run(rig, seed, nodes, names, sentinel=False):
         until(
             lambda: (
                 time.sleep(0.25)
+                or finish_deleted_pods(world.kube)
                 or (
                     not any(checker.unconverged())
                     and not any(host.sentinel.exists() for host in world.churn.agents.all.values())
@@ -69,6 +70,7 @@ def run(rig, seed, nodes, names, sentinel=False):
         problems += [f"not at rest in time: {rig.status()}", rig.cli("rollout")]
         for name in checker.nodes.now_in("in-maintenance"):  # The cause is most often on one of these.
             problems += [rig.cli("explain", name), rig.cli("journal", name), str(world.fleet.node(name))]
+            problems += map(str, world.kube.items(PODS, fieldSelector=f"spec.nodeName={name}"))
         problems += checker.unconverged()
     roles = [*world.mortals.values(), *world.survivors.values()]
     problems += [f"{role.log.name} exited" for role in roles if role.poll() is not None]

@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from queueworker import WriteFailed, WriteOutcomeUnknown
-from queueworker.kube.objects import NODES, Resource, annotations_of, labels_of, uid_of
+from queueworker.kube.objects import NODES, PODS, Resource, annotations_of, labels_of, name_of, uid_of
 from queueworker.sandbox.fleet import MASTER
 from queueworker.syncs.maintenance.state import (
     IN_MAINTENANCE,
@@ -18,6 +18,7 @@ from queueworker.syncs.maintenance.state import (
 )
 from tests.faults import soak
 from tests.faults.checker import Checker
+from tests.faults.churn import finish_deleted_pods
 from tests.faults.world import ROLE
 from tests.support.maintenance import config_text, cycle, data, go, state_of, use
 from tests.support.receiver import Receiver
@@ -42,6 +43,17 @@ QUICK = [
 def test_a_short_seeded_run():
     with own_rig() as rig:
         assert soak.run(rig, 1, 40, Random(1).sample(QUICK, len(QUICK))) == []
+
+
+def test_the_soak_finishes_only_the_pods_that_a_kubelet_would(rig):
+    rig.fleet.add_node("a")
+    rig.fleet.add_pod("running", "a")
+    rig.fleet.add_pod("marked", "a", terminationGracePeriodSeconds=30)
+    rig.fleet.add_pod("held", "a", {"finalizers": ["example.com/slow"]})
+    for name in ("marked", "held"):
+        rig.fleet.delete(f"default/{name}", PODS)
+    finish_deleted_pods(rig.kube)
+    assert set(map(name_of, rig.kube.items(PODS))) == {"running", "held"}
 
 
 def test_the_checker_catches_a_broken_guard(rig):

@@ -10,8 +10,8 @@ from datetime import UTC, datetime
 _logger = logging.getLogger("queueworker")
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@|(?<=[?&_])password=[^&\s]*")
 _BARE_WORD = re.compile(r"[\w./:@+-]+")
-_as_json = json.JSONEncoder(default=str).encode
-_as_tight_json = json.JSONEncoder(default=str, separators=(",", ":")).encode
+_to_json = json.JSONEncoder(default=str).encode
+_to_tight_json = json.JSONEncoder(default=str, separators=(",", ":")).encode
 _formatter: "_Formatter | None" = None  # Without one, we are a library in someone's program.
 
 
@@ -60,11 +60,11 @@ class _Formatter(logging.Formatter):
         }
         fields = {name: value for name, value in fields.items() if value is not None}
         if self._as_json:
-            return redact(_as_json(head | fields))
+            return redact(_to_json(head | fields))
         return redact(" ".join([*head.values(), *(f"{k}={_word(v)}" for k, v in fields.items())]))
 
 
 def _word(value: object) -> str:
     if isinstance(value, str) and _BARE_WORD.fullmatch(value):
         return value
-    return _as_tight_json(value)
+    return _to_tight_json(value)

@@ -52,8 +52,7 @@ class MachinesSync(Sync):
             elif cluster := dig(obj, "spec", "clusterName"):
                 yield f"{_OWNER}{dig(obj, 'metadata', 'namespace')}/{cluster}"
             return
-        annotations = objects.annotations_of(obj)
-        for api in (api for api in self._apis if api.annotation in annotations):
+        for api in self._apis:
             with suppress(MalformedAnnotation):
                 if id := api.machine_named_by(obj, self.settings.namespace):
                     yield _claims(api.resource, id)

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 import orjson
 
 from queueworker.formats import jsontext
+from queueworker.formats.times import timestamp
 from queueworker.kube.objects import Obj, annotations_of, labels_of
 
 PROFILE_LABEL = "cloud.sap/maintenance-profile"
@@ -91,7 +92,7 @@ def parse_time(text: str) -> datetime:
 
 
 def format_time(moment: datetime) -> str:
-    return moment.astimezone(UTC).isoformat(timespec="microseconds")[:-6].rstrip("0").removesuffix(".") + "Z"
+    return timestamp(moment, "microseconds").removesuffix("Z").rstrip("0").removesuffix(".") + "Z"
 
 
 def _migrated(transition: Any, notifications: Any, states: Any, previous: Any) -> NodeState:

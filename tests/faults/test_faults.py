@@ -7,7 +7,16 @@ from random import Random
 import pytest
 
 from queueworker import WriteFailed, WriteOutcomeUnknown
-from queueworker.kube.objects import NODES, PODS, Resource, annotations_of, labels_of, name_of, uid_of
+from queueworker.kube.objects import (
+    CONFIG_MAPS,
+    NODES,
+    PODS,
+    Resource,
+    annotations_of,
+    labels_of,
+    name_of,
+    uid_of,
+)
 from queueworker.sandbox.fleet import MASTER
 from queueworker.syncs.maintenance.state import (
     IN_MAINTENANCE,
@@ -54,6 +63,16 @@ def test_the_soak_finishes_only_the_pods_that_a_kubelet_would(rig):
         rig.fleet.delete(f"default/{name}", PODS)
     finish_deleted_pods(rig.kube)
     assert set(map(name_of, rig.kube.items(PODS))) == {"running", "held"}
+
+
+def test_no_finalizer_keeps_an_object_for_the_next_test(rig):
+    held = {"finalizers": ["example.com/slow"]}
+    rig.fleet.add_node("a")
+    rig.fleet.edit("a", {"metadata": held})
+    rig.fleet.add_pod("held", "a", held)
+    rig.kube.create(CONFIG_MAPS, {"metadata": {"namespace": "default", "name": "held"} | held})
+    rig.clean_cluster()
+    assert [*rig.kube.items(NODES), *rig.kube.items(PODS), *rig.kube.items(CONFIG_MAPS, "default")] == []
 
 
 def test_the_checker_catches_a_broken_guard(rig):

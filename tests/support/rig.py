@@ -226,15 +226,14 @@ class Rig(ExitStack):
             process.wait()
         for process in self.processes:  # pytest shows this if the test failed
             print(f"--- {process.log.name}", *process.log.read_text().splitlines()[-25:], sep="\n")
-        for node in self.kube.items(NODES):
-            if node["metadata"].get("finalizers"):
-                self.fleet.edit(name_of(node), {"metadata": {"finalizers": None}})
         scopes = [(NODES, ""), (install.CONTROL_PLANES, ""), (NODE_AGENTS, ""), (REQUESTS, "")]
         scopes += product((PODS, BUDGETS, EVENTS, LEASES, CONFIG_MAPS), ("default", "queueworker"))
         for resource, namespace in scopes:
             # One by one, so that no request outlasts the client's timeout on a busy machine.
             for obj in list(self.kube.items(resource, namespace)):
                 with suppress(NotFound):
+                    if obj["metadata"].get("finalizers"):
+                        self.fleet.edit(id_of(obj), {"metadata": {"finalizers": None}}, resource)
                     self.kube.request("DELETE", resource.path(id_of(obj)) + "?gracePeriodSeconds=0")
         for crd in self.kube.items(CRDS):
             if not name_of(crd).endswith(".queueworker.dev"):

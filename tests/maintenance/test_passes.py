@@ -35,6 +35,14 @@ def sent(plans):
     return [notify.text for plan in plans for notify in plan.actions]
 
 
+@pytest.mark.parametrize(("requeue", "added"), [(8, 2), (120, 10), (3600, 10)])
+def test_a_quiet_nodes_next_pass_is_rounded_up_a_little(world, requeue, added):
+    world = world({}, requeue=f"{requeue}s")
+    world.add("n")
+    delays = [world.step(seconds=0.25).again for _ in range(40)]
+    assert (round(min(delays)), round(max(delays))) == (requeue, requeue + added)
+
+
 def test_a_new_node_gets_exactly_upstreams_annotation(world):
     world = world({})
     world.add("n")

@@ -1,6 +1,8 @@
 """What was measured, as medians and ratios."""
 
+import platform
 import sys
+import sysconfig
 from collections import defaultdict
 from operator import truediv
 from statistics import median
@@ -14,6 +16,8 @@ def record(measure, value):
 
 
 def report(nodes, links):
+    built = "with" if "--enable-optimizations" in sysconfig.get_config_var("CONFIG_ARGS") else "without"
+    print(f"Python {platform.python_version()}, built {built} --enable-optimizations\n")
     print("| Measure | Median | Runs |\n|---|---|---|")
     for measure, values in results.items():
         print(f"| {measure} | {_cells(values)} |")

@@ -42,8 +42,12 @@ def realistic_profile(rig, nodes, *, then_idle):
         print(f"  MiB by process: {meter.mebibytes()}", file=sys.stderr)
         if then_idle:
             cpu, reads = meter.cpu(), requests(rig, ["GET", "LIST"], '"nodes"')
+            started, runs = time.monotonic(), rig.context.sync_queue.runs
+            before = runs()
             time.sleep(REQUEUE)
-            record("ours: idle, % of a core", (meter.cpu() - cpu) / REQUEUE * 100)
+            until(lambda: runs() - before >= nodes)  # Timers are rounded up, so some are yet to come.
+            record("ours: idle, % of a core", (meter.cpu() - cpu) / (time.monotonic() - started) * 100)
+            record("ours: idle, sync runs", runs() - before)
             record("ours: idle, Node reads", requests(rig, ["GET", "LIST"], '"nodes"') - reads)
 
 

@@ -61,6 +61,8 @@ def _print_plan(report: Report) -> None:
         line(f"What comes later is not shown for {len(report['laterLeftOut'])} more keys.")
     for problem in report["problems"]:
         line(f"! {problem['key']}: {problem['problem']}", "red")
+    for warning in report["warnings"]:
+        line(f"warning: {warning}", "yellow")
     for pause in report["pauses"]:
         line(f"! This plan ignores that {pause}", "yellow")
     count = len(report["changes"])

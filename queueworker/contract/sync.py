@@ -92,5 +92,5 @@ class Sync(Admitting, ReadingFiles, Reporting):
         return ()
 
     def hints(self, cache: Cache, has_objects: Callable[[Source], bool]) -> Iterable[str]:
-        """Give advice for `status` on settings that look wrong. `has_objects` asks the API server."""
+        """Tell `status` and `plan` of settings that look wrong. `has_objects` may ask the API server."""
         return ()

@@ -131,6 +131,24 @@ def test_with_no_master_visible_entries_stay_until_their_node_is_gone(rig):
     until(lambda: not target.entries())
 
 
+@pytest.mark.parametrize(
+    ("typo", "missing"),
+    [
+        ({"name": "clustr"}, "controlplanes.queueworker.dev/clustr"),
+        ({"resource": "controlplane"}, "controlplane.queueworker.dev/cluster"),
+        ({"apiVersion": "queueworker.dev/v1"}, "controlplanes.queueworker.dev/cluster"),
+    ],
+)
+def test_status_and_plan_name_a_target_that_is_not_there(rig, typo, missing):
+    rig.fleet.add_node("a", MASTER)
+    assert rig.json("plan")["warnings"] == []
+    rig.configure(masters={"target": typo})
+    rig.start("watch")
+    [warning] = until(lambda: rig.status()["warnings"])
+    assert warning.startswith(f"{missing} is not found, so NodeControllerDegraded is not published; check")
+    assert warning in rig.cli("plan")
+
+
 def test_a_concurrent_writer_loses_nothing(rig):
     target = Target(rig)
     rig.fleet.add_node("a", MASTER)

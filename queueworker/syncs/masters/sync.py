@@ -1,6 +1,6 @@
 """One key, `masters`, which keeps the status of the operator resource."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -55,6 +55,15 @@ class MastersSync(Sync):
 
     def key(self, node_name: str) -> Key:
         return Key(self.name)
+
+    def hints(self, cache: Cache, has_objects: Callable[[Source], bool]) -> Iterator[str]:
+        name = self.settings.target.name
+        # Without Nodes, the cache has only just been dropped.
+        if cache.get(self._resource, [name]) == [None] and cache.installed(NODES):
+            yield (
+                f"{self._resource}/{name} is not found, so {CONDITION} is not published; "
+                "check masters.target, or run `queueworker install` for the default one"
+            )
 
     def overview(self, view: View) -> Iterable[Line]:
         yield Line(0, "Masters", "title")

@@ -133,9 +133,10 @@ def test_one_write_that_hangs_there_makes_the_others_wait(rig, management):
 @pytest.mark.parametrize("real", [False, True])
 def test_another_clusters_machine_is_never_linked_or_unlinked(rig, management, real):
     if real:  # A CRD that is changed in place answers 503 at the moment when its storage is swapped.
+        crd = yaml.safe_load(real_data("crds/machines.cluster.x-k8s.io.yaml").read_text())  # It may skip.
         management.delete(str(MACHINES), CRDS)
         until(lambda: not management.kube.get(CRDS, str(MACHINES)))
-        management.add_crd(yaml.safe_load(real_data("crds/machines.cluster.x-k8s.io.yaml").read_text()))
+        management.add_crd(crd)
     management.give_access(rig)
     for name, cluster, provider in (("ours", "prod", "p"), ("twin", "test", "p"), ("theirs", "test", "q")):
         management.add(name, cluster, provider)

@@ -1,21 +1,17 @@
 """One term of feeding Redis. A snapshot, its index entries and the keys it causes commit together."""
 
 import threading
-from itertools import product
 from secrets import token_hex
 from typing import NamedTuple
 
 from queueworker.contract.pauses import CONFIG_MAP, Pauses
 from queueworker.engine.catalog import Catalog
-from queueworker.engine.queue.keyed import KeyedQueue, Wakeups, contents
+from queueworker.engine.queue.keyed import KeyedQueue, Wakeups
 from queueworker.engine.store import snapshots
 from queueworker.engine.store.last_runs import LastRuns
 from queueworker.engine.store.snapshots import Epoch, RedisCall, Snapshots
 from queueworker.engine.store.watcher_lock import Term
 from queueworker.kube.objects import CONFIG_MAPS, NODES, Obj, Resource, name_of
-
-_LONG_BACKLOG = 50  # A new write then waits for the writer much longer than its event is held here.
-_GATHER_FOR = 0.04
 
 
 class Update(NamedTuple):
@@ -31,7 +27,6 @@ class Feed:
         # Keys for one resource come from the index of another, so changes must not interleave.
         self._lock = threading.RLock()
         self._heartbeats: list[RedisCall] = []  # They go first in the next commit.
-        self._backlog: int | None = None
 
     def drop_unwatched(self) -> None:
         """What earlier settings had watched would grow stale, and be trusted again if they came back."""
@@ -59,7 +54,7 @@ class Feed:
     def store(self, resource: Resource, updates: list[Update], *, with_keys: bool) -> int:
         """Store the changes, and count them."""
         calls: list[RedisCall] = []
-        events: set[tuple[str, str]] = set()
+        events: set[str] = set()
         tags: set[str] = set()
         changes = 0
         with self._lock:
@@ -72,10 +67,9 @@ class Feed:
                 calls += snapshots.retag(resource, id, before - after, after - before)
                 tags |= before ^ after
                 if resource == CONFIG_MAPS and _lifts_a_pause(old, new):
-                    events.update(product(self._all_keys(), [contents(new)]))
+                    events.update(self._all_keys())
                 elif with_keys:
-                    keys = self.catalog.keys(resource, old, new, self.snapshots)
-                    events.update(product(keys, [contents(new)]))
+                    events.update(self.catalog.keys(resource, old, new, self.snapshots))
             if changes or resource != NODES:
                 self._commit(calls, Wakeups(events, tags=tags if with_keys else ()))
             else:
@@ -86,11 +80,6 @@ class Feed:
         """A heartbeat causes no key, so it can wait. But a patch at the version before it would conflict."""
         if self._heartbeats:
             self._commit([])
-
-    def yield_to_the_writer(self) -> None:
-        """Under a backlog, most Node events are echoes of its writes, and they cost less in bulk."""
-        if (self._backlog or 0) >= _LONG_BACKLOG:
-            self.over.wait(_GATHER_FOR)
 
     def resync(self) -> int:
         keys = self._all_keys()
@@ -109,8 +98,7 @@ class Feed:
     def _commit(self, calls: list[RedisCall], wakeups: Wakeups | None = None) -> None:
         with self._lock:
             calls, self._heartbeats = self._heartbeats + calls, []
-            self._backlog = self._queue.feed(self.term, calls, wakeups or Wakeups())
-            if self._backlog is None:
+            if not self._queue.feed(self.term, calls, wakeups or Wakeups()):
                 self.over.set()
 
 

@@ -13,7 +13,7 @@ from queueworker.engine.process.role import Backoff
 from queueworker.engine.settings import Watcher
 from queueworker.kube.client import Kube
 from queueworker.kube.failures import ApiError
-from queueworker.kube.objects import NODES, Obj, id_of, version_of, without_version
+from queueworker.kube.objects import Obj, id_of, version_of, without_version
 from queueworker.metrics import Metrics
 from watchers.feed import Feed, Update
 
@@ -120,8 +120,6 @@ class Reflector:
             self._stored.inc(stored)
             self._filtered.inc(len(changes) - stored)
             self._version = version_of(events[-1]["object"])
-            if self._resource == NODES:
-                self._feed.yield_to_the_writer()
             if self._feed.over.is_set():
                 return
         self.heard_at = time.monotonic()

@@ -65,7 +65,6 @@ class NodePatch:
     rules: str = ""  # This is `Files.rules` as it was when the sync decided.
     pause_scopes: tuple[str, ...] = ()  # These stop it, besides the pauses of its sync and its node.
     admission: Obj | None = None  # If this is set, the writer first hands it to the sync's `admit`.
-    final: bool = False  # The sync would decide nothing new on the patched Node, so that event runs no key.
 
     @cached_property
     def before(self) -> Any:

@@ -1,5 +1,4 @@
 from contextlib import closing
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
@@ -63,8 +62,6 @@ class World:
         self.notes[self.sync.key(name)] = plan.notes or {}
         if plan.node_patch:
             self.edit(name, plan.node_patch.body)
-            if plan.node_patch.final:  # Every test holds the sync to its word.
-                assert _lasting(self.plan(name)) == _lasting(replace(plan, node_patch=None))
         return plan
 
     def settle(self, name="n"):
@@ -73,10 +70,6 @@ class World:
             assert len(plans) < 10
             plans.append(self.step(name))
         return plans
-
-
-def _lasting(plan):
-    return replace(plan, revise=None, report=replace(plan.report, outlook=None))
 
 
 @pytest.fixture

@@ -165,13 +165,6 @@ def test_validate_checks_the_settings_their_file_and_a_plugin(rig, tmp_path):
     until(lambda: state_of(rig.fleet.node("new")) == "in-maintenance")
 
 
-def test_a_plugins_check_may_read_the_state(monkeypatch, tmp_path):
-    monkeypatch.syspath_prepend(with_kernel_plugin(tmp_path))
-    text = config_text({}, {"outdated": ("kernelIsNot", {"wantedVersion": "6.12.4"})})
-    assert load(text.encode(), "f").config.may_read_state
-    assert not load(config_text({}).encode(), "f").config.may_read_state
-
-
 ROOM = {"room": ("maxMaintenance", {"max": 1})}
 LOCK = {"locked": ("anyLabel", {"key": "lock"})}
 

@@ -259,31 +259,3 @@ def test_a_trigger_that_edits_what_it_may_not_is_an_error(world, edit):
     world.add("n", DUE)
     assert "cordon may edit only labels" in world.settle()[-1].error
     assert state_of(world.node()) == REQUIRED
-
-
-def test_a_write_that_only_records_a_node_at_rest_is_final(world):
-    world = world({"default": cycle()})
-    world.add("n")
-    assert world.step().node_patch.final
-    world.edit("n", {"metadata": {"labels": {STATE_LABEL: None}}})
-    assert world.step().node_patch.final
-    world.edit("n", {"metadata": {"labels": DUE}})
-    assert [plan.node_patch.final for plan in world.settle()[:-1]] == [False] * 3
-
-
-@pytest.mark.parametrize("check", [("hasLabel", {"key": STATE_LABEL}), ("hasAnnotation", {"key": DATA})])
-def test_no_write_is_final_if_a_check_reads_it(world, check):
-    world = world({"default": {OPERATIONAL: {"transitions": [go("known", REQUIRED)]}}}, {"known": check})
-    world.add("n")
-    assert not world.step().node_patch.final
-    assert state_of(world.node()) == OPERATIONAL
-    world.step()
-    assert state_of(world.node()) == REQUIRED
-
-
-def test_no_write_is_final_while_a_condition_has_yet_to_follow(world):
-    world = world({}, conditions=True)
-    stale = {"type": "Drained", "status": "True", "reason": "DrainCompleted"}
-    world.add("n", status={"conditions": [stale]})
-    assert not world.step().node_patch.final
-    assert world.step().node_patch.status

@@ -9,11 +9,9 @@ from rq.job import Callback
 from rq.serializers import JSONSerializer
 
 from queueworker.kube.install import CONTROL_PLANES
-from queueworker.kube.objects import NODES, labels_of
 from queueworker.sandbox.fleet import MASTER
-from queueworker.syncs.maintenance.state import REQUIRED, STATE_LABEL
 from tests.support.forks import forked
-from tests.support.maintenance import config_text, cycle, state_of, use
+from tests.support.maintenance import config_text, use
 from tests.support.rig import ROLES, until
 
 
@@ -179,18 +177,3 @@ def test_a_log_that_cannot_be_written_stops_no_role(rig):
     for role in ROLES:
         rig.enter_context(forked([role], rig.env, Path("/dev/full"), Path("/dev/full")))
     until(lambda: rig.json("journal", "a"))
-
-
-def test_a_final_write_does_not_run_its_key_again_but_the_next_change_does(rig):
-    rig.fleet.add_node("a")
-    use(rig, config_text({"default": cycle("done")}))
-    rig.start()
-    until(lambda: state_of(rig.kube.get(NODES, "a")))
-    rig.settle()
-    runs = rig.queue().counts["runs"]
-    rig.fleet.label("a", {STATE_LABEL: None})
-    until(lambda: STATE_LABEL in labels_of(rig.kube.get(NODES, "a")))
-    rig.settle()
-    assert rig.queue().counts["runs"] == runs + 1
-    rig.fleet.label("a", {"due": ""})
-    until(lambda: state_of(rig.kube.get(NODES, "a")) == REQUIRED)

@@ -2,7 +2,7 @@ import pytest
 
 from queueworker.contract.plan import Waiter
 from queueworker.contract.writes import Outcome
-from queueworker.engine.queue.keyed import NODE_WRITES, KeyedQueue, Wakeups, contents, foresee
+from queueworker.engine.queue.keyed import NODE_WRITES, KeyedQueue, Wakeups
 from queueworker.engine.queue.outcomes import Result, failure
 from queueworker.engine.store import watcher_lock
 
@@ -164,33 +164,6 @@ def test_the_first_in_line_wakes_the_next_when_it_fails(bench):
     assert bench.drain() == ["a/2"]
 
 
-FORESEEN, OTHER = ({"metadata": {"name": "1", "labels": {"state": state}}} for state in ("ours", "theirs"))
-
-
-@pytest.mark.parametrize(
-    ("happenings", "runs"),
-    [
-        ([FORESEEN], 0),
-        ([OTHER], 1),
-        ([None], 1),
-        ([FORESEEN, FORESEEN], 1),
-        ([FORESEEN, OTHER], 1),
-        ([OTHER, FORESEEN], 2),  # The run in between saw another Node, so its decision stands no longer.
-    ],
-)
-def test_only_the_very_event_that_a_run_foresaw_is_passed_over(bench, happenings, runs):
-    term = watcher_lock.acquire(bench.queue.script.redis)
-    bench.queue.add(["a/1"])
-    job, _ = bench.claim()
-    bench.queue.finish("test", job.id, [Result("a/1", Outcome(), [foresee("a/1", FORESEEN)])])
-    ran = []
-    for node in happenings:
-        bench.queue.feed(term, [], Wakeups([("a/1", contents(node)), ("b/1", contents(node))]))
-        ran += bench.drain()
-    assert (ran.count("a/1"), ran.count("b/1")) == (runs, len(happenings))
-    assert not bench.redis.exists("qw:sync:foreseen")
-
-
 def test_a_consumer_hears_of_the_next_timer_of_either_queue_and_starts_it(bench):
     writes = KeyedQueue(NODE_WRITES, bench.queue.script)
     bench.queue.add(["a/1"])
@@ -202,10 +175,9 @@ def test_a_consumer_hears_of_the_next_timer_of_either_queue_and_starts_it(bench)
     assert bench.drain() == ["a/1"]
 
 
-def test_a_watcher_hears_of_the_writers_backlog_only_during_its_term(bench):
+def test_a_watcher_adds_keys_only_during_its_term(bench):
     term = watcher_lock.acquire(bench.queue.script.redis)
-    assert bench.queue.feed(term, [], Wakeups(resyncs=[f"a/{number}" for number in range(200)])) == 0
-    KeyedQueue(NODE_WRITES, bench.queue.script).add(f"node/{number}" for number in range(120))
-    assert bench.queue.feed(term, [], Wakeups()) == 70  # The first 50 are in a job.
+    assert bench.queue.feed(term, [], Wakeups(["a/1"], resyncs=["a/2"]))
     term.release()
-    assert bench.queue.feed(term, [], Wakeups()) is None
+    assert not bench.queue.feed(term, [], Wakeups(["a/3"]))
+    assert bench.drain() == ["a/1", "a/2"]

@@ -14,7 +14,6 @@ from queueworker.engine.queue.script import RQ_PREFIX, Script, millis
 from queueworker.engine.store import watcher_lock
 from queueworker.engine.store.snapshots import RedisCall
 from queueworker.engine.store.watcher_lock import Term
-from queueworker.kube.objects import Obj, digest, without_version
 
 SYNC = "sync"
 NODE_WRITES = "node-writes"
@@ -37,18 +36,9 @@ class Standing(NamedTuple):
 
 
 class Wakeups(NamedTuple):
-    events: Iterable[tuple[str, str]] = ()  # Each is a key, and the `contents` of the object that caused it.
+    events: Iterable[str] = ()
     resyncs: Iterable[str] = ()
     tags: Iterable[str] = ()  # An object has gained or lost these, which wakes their waiters.
-
-
-def contents(snapshot: Obj | None) -> str:
-    return digest(snapshot and without_version(snapshot))
-
-
-def foresee(key: object, node: Obj) -> RedisCall:
-    """Until the key runs again, one event that shows the Node just like this does not add it."""
-    return ["HSET", f"qw:{SYNC}:foreseen", str(key), contents(node)]
 
 
 class KeyedQueue:
@@ -59,18 +49,14 @@ class KeyedQueue:
     def add(self, keys: Iterable[str], priority: Priority = "event", delay: float | None = None) -> None:
         self.script("add", q=self.name, keys=list(keys), priority=priority, delay=millis(delay))
 
-    def feed(self, term: Term, calls: list[RedisCall], wakeups: Wakeups) -> int | None:
-        """Change the snapshots and add the keys that this causes in one step, if the term holds.
-
-        If it does, say how many nodes wait for the writer, besides those already in its jobs.
-        """
+    def feed(self, term: Term, calls: list[RedisCall], wakeups: Wakeups) -> bool:
+        """Change the snapshots and add the keys that this causes in one step. Give False if the term is over."""
         fence = {"key": watcher_lock.KEY, "token": term.token}
         # A waiter may ask for any value of a label, which it writes as `KEY=*`.
         changed = {t: True for tag in wakeups.tags for t in (tag, tag.partition("=")[0] + "=*")}
         arguments = {"fence": fence, "calls": calls, "changed": changed or None}
         keys = {"events": list(wakeups.events), "keys": list(wakeups.resyncs), "priority": "resync"}
-        backlog = self.script("add", q=self.name, **keys, **arguments)
-        return None if backlog is False else int(backlog)
+        return bool(self.script("add", q=self.name, **keys, **arguments))
 
     def requeue(self, keys: Iterable[str]) -> None:
         """Add keys and reset their backoff."""

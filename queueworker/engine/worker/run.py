@@ -11,7 +11,6 @@ from queueworker.contract.view import View
 from queueworker.contract.writes import Outcome, Proposal, Repeats
 from queueworker.engine import undone
 from queueworker.engine.process.pause_switch import Paused
-from queueworker.engine.queue.keyed import foresee
 from queueworker.engine.queue.outcomes import Posted, Result, failure, posted
 from queueworker.engine.settings import Settings
 from queueworker.engine.store.last_runs import LastRun, remember
@@ -23,7 +22,6 @@ from queueworker.errors import QueueworkerError
 from queueworker.formats.times import timestamp
 from queueworker.kube.failures import retrying_conflicts
 from queueworker.kube.objects import digest, name_of, uid_of, version_of
-from queueworker.kube.patches import merged
 
 _CARRIED_OVER = ("cause", "events", "status", "rules", "pause_scopes", "admission")
 
@@ -95,10 +93,7 @@ class Run:
             details=report.details and report.details | {"updated": updated},
         )
         proposal = self._proposal(plan.node_patch, outcome) if plan.node_patch else None
-        calls = self._calls(run)
-        if (patch := plan.node_patch) and patch.final:
-            calls.append(foresee(self._key, merged(patch.target, patch.body)))
-        return Result(str(self._key), outcome, calls, proposal, plan.waiters)
+        return Result(str(self._key), outcome, self._calls(run), proposal, plan.waiters)
 
     def _cut_short(self, outcome: Outcome, waiters: tuple[Waiter, ...] | None = None) -> Result:
         done = tuple(dict.fromkeys(self._last.done) | self._effects.done)[-1000:]

@@ -51,7 +51,6 @@ class Config:
     fingerprint: str  # Of the whole file.
     settings: Settings
     namespace: str  # Our own pods run here.
-    may_read_state: bool  # A check or a report may depend on the state label or the state annotation.
     guard: Check | None = None  # It is checked on every entry into maintenance.
 
     @cached_property

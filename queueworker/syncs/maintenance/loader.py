@@ -25,7 +25,7 @@ from queueworker.syncs.maintenance.pitfalls import pitfalls
 from queueworker.syncs.maintenance.registry import BUILT_IN, plugin_class
 from queueworker.syncs.maintenance.schedules import SCHEDULES
 from queueworker.syncs.maintenance.settings import Settings
-from queueworker.syncs.maintenance.state import DATA, IN_MAINTENANCE, STATE_LABEL, STATES
+from queueworker.syncs.maintenance.state import IN_MAINTENANCE, STATES
 from queueworker.syncs.maintenance.triggers import RunOnNode
 from queueworker.syncs.maintenance.variables import Variables
 
@@ -98,7 +98,6 @@ class _Loader:
         if not (intervals and dashboard):
             return None
         decisive = [instances.get("check"), instances.get("trigger"), data.get("profiles"), max_not_ready]
-        has_plugin_checks = not BUILT_IN["check"].keys() >= set(self._type_names.values())
         return Config(
             version=digest(repr(decisive))[:12],
             requeue=intervals.requeue,
@@ -111,7 +110,6 @@ class _Loader:
             fingerprint=digest(repr(data)),
             settings=settings,
             namespace=namespace,
-            may_read_state=has_plugin_checks or any(name in repr(data) for name in (STATE_LABEL, DATA)),
             guard=None if max_not_ready is None else HealthyFleet(percent=max_not_ready),
         )
 

@@ -51,7 +51,6 @@ def decide(config: Config, node: Obj, view: View, notes: Obj, obstacles: Mapping
         report = replace(plan.report, details=_details(config, node, []))
         return replace(plan, actions=(*orders.patches(view, name_of(node), None), *answers), report=report)
     _attach_and_detach(progress)
-    causes_before = len(progress.causes)
     _check_still_drained(progress)
     progress.busy, before = bool(progress.in_maintenance()), dict(progress.state.profiles)
     acting, reports = [], []
@@ -89,8 +88,6 @@ def decide(config: Config, node: Obj, view: View, notes: Obj, obstacles: Mapping
     orders.report_missing_agent(progress)
     body = edits(node, progress.node)
     changed = list(conditions.changes(progress, reports)) if config.settings.conditions else []
-    has_acted = progress.causes[causes_before:] or progress.events or progress.actions or progress.errors
-    at_rest = summary == OPERATIONAL and not (has_acted or changed)
     patch = NodePatch(
         node,
         body,
@@ -99,7 +96,6 @@ def decide(config: Config, node: Obj, view: View, notes: Obj, obstacles: Mapping
         rules=config.version,
         pause_scopes=tuple(acting),
         admission=progress.admission,
-        final=at_rest and not config.may_read_state and _only_records_state(body),
     )
     # Conditions are a subresource, so they follow once the rest of the Node is in order.
     if changed and not body:
@@ -144,11 +140,6 @@ def _begin(config: Config, node: Obj, view: View, notes: Obj, obstacles: Mapping
         copy["metadata"]["annotations"].pop(cordons.CHAINS, None)
     active = [name for name in config.profiles_of(node) if name in config.profiles]
     return Progress(config, view, node, obstacles, copy, known, active, dict(known.notifications), notes)
-
-
-def _only_records_state(patch: Obj) -> bool:
-    edited = {name for fields in patch.get("metadata", {}).values() for name in fields or ()}
-    return patch.keys() == {"metadata"} and edited <= {state.STATE_LABEL, state.DATA}
 
 
 def _details(config: Config, node: Obj, reports: list[Obj]) -> Obj:

@@ -75,7 +75,6 @@ function ops.claim()
   end
   redis.call('HSET', at(q, 'batches'), id, cjson.encode(batch))
   redis.call('HDEL', at(q, 'dirty'), unpack(batch.keys))  -- This run will see those changes.
-  redis.call('HDEL', at(q, 'foreseen'), unpack(batch.keys))
   redis.call('ZREM', at(q, 'since'), unpack(batch.keys))
   rq.start(q, id, call.consumer)
   return {id, batch.keys, waited, reads[q](batch.keys)}

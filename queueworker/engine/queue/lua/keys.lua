@@ -5,7 +5,6 @@
 --   owner    hash  key -> the job that carries it, or the Node write that it waits for
 --   dirty    hash  key -> rank, if it was added again while owned
 --   held     hash  key -> why, and since when, its runs have ended without getting anywhere
---   foreseen hash  key -> digest of the Node as its last run's write leaves it, if that needs no run
 --
 -- Invariants: a key is never both waiting and owned, nor both waiting and delayed; only an owned key
 -- is dirty; every owner is a job with a lease, or a write in a mailbox.

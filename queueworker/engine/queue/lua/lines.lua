@@ -61,21 +61,14 @@ local function wake_affected(changed)
 end
 
 -- Snapshots change, their keys are added and their waiters are woken, all in this one step.
--- This gives the writer's backlog, or false outside the watcher's term.
+-- Outside the watcher's term, nothing changes and this gives false.
 function ops.add()
   if call.fence and redis.call('GET', call.fence.key) ~= call.fence.token then return false end
   run_all(call.calls)
   for _, key in ipairs(call.keys) do
     if call.delay then add_later(call.q, key, call.delay) else add(call.q, key, rank_of(key, call.priority)) end
   end
-  for _, event in ipairs(call.events or {}) do
-    local key, seen = unpack(event)
-    if redis.call('HGET', at(call.q, 'foreseen'), key) == seen then
-      redis.call('HDEL', at(call.q, 'foreseen'), key)
-    else
-      add(call.q, key, rank_of(key, 'event'))
-    end
-  end
+  for _, key in ipairs(call.events or {}) do add(call.q, key, rank_of(key, 'event')) end
   if call.changed then wake_affected(call.changed) end
-  return redis.call('ZCARD', at('node-writes', 'waiting'))
+  return true
 end

@@ -4,7 +4,6 @@ import json
 import logging
 import re
 import sys
-from contextlib import suppress
 from datetime import UTC, datetime
 
 _logger = logging.getLogger("queueworker")
@@ -12,15 +11,10 @@ _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@|(?<=[?&_])password=[^&\s]*")
 _BARE_WORD = re.compile(r"[\w./:@+-]+")
 _to_json = json.JSONEncoder(default=str).encode
 _to_tight_json = json.JSONEncoder(default=str, separators=(",", ":")).encode
-_formatter: "_Formatter | None" = None  # Without one, we are a library in someone's program.
 
 
 def info(action: str, /, **fields: object) -> None:
-    if _formatter:  # There is a line for every write, and `logging` would triple its cost.
-        with suppress(OSError):  # A full log disk must not stop the work.
-            sys.stderr.write(_formatter.line("info", action, fields) + "\n")
-    else:
-        _logger.info("%s", action, extra={"fields": fields})
+    _logger.info("%s", action, extra={"fields": fields})
 
 
 def warning(action: str, /, **fields: object) -> None:
@@ -35,10 +29,10 @@ def redact(text: str) -> str:
 
 
 def configure(style: str) -> None:
-    global _formatter
-    handler, _formatter = logging.StreamHandler(sys.stderr), _Formatter(as_json=style == "json")
-    handler.setFormatter(_formatter)
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Formatter(as_json=style == "json"))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    _logger.setLevel(logging.INFO)
     for name in ("rq", "rq.worker"):  # Their lines would repeat ours. The second sets a level of its own.
         logging.getLogger(name).setLevel(logging.CRITICAL)
 
@@ -50,15 +44,14 @@ class _Formatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         error = {"error": repr(record.exc_info[1])} if record.exc_info else {}  # Only libraries log these.
-        return self.line(record.levelname.lower(), record.getMessage(), getattr(record, "fields", error))
-
-    def line(self, level: str, action: str, fields: dict[str, object]) -> str:
         head = {
             "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
-            "level": level,
-            "action": action,
+            "level": record.levelname.lower(),
+            "action": record.getMessage(),
         }
-        fields = {name: value for name, value in fields.items() if value is not None}
+        fields = {
+            name: value for name, value in getattr(record, "fields", error).items() if value is not None
+        }
         if self._as_json:
             return redact(_to_json(head | fields))
         return redact(" ".join([*head.values(), *(f"{k}={_word(v)}" for k, v in fields.items())]))

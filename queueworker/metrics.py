@@ -1,8 +1,6 @@
 """What one process counts. Names follow controller-runtime's where it has one."""
 
 from collections.abc import Iterator
-from functools import cache
-from typing import Any, Self, TypeVar
 
 import prometheus_client
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -10,23 +8,11 @@ from prometheus_client.core import CounterMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600)
-_Family = TypeVar("_Family", Counter, Histogram)
 
 
 def queue_labels(queue: str) -> dict[str, str]:
     """In controller-runtime each controller has a queue of its own name, and both labels hold it."""
     return {"name": queue, "controller": queue}
-
-
-def _quick(family: _Family) -> _Family:
-    """Finding a series by its labels costs more than counting in it, and each run and write does both."""
-    family.labels = cache(family.labels)  # type: ignore[method-assign]
-    return family
-
-
-class _QueueHistogram(Histogram):
-    def labels(self, *queue: Any, **_: Any) -> Self:
-        return super().labels(**queue_labels(*queue))
 
 
 class _ReconcileErrors(Collector):
@@ -55,9 +41,7 @@ class Metrics:
         self.reconciles = self._counter("controller_runtime_reconcile", "Sync runs", "controller", "result")
         self.registry.register(_ReconcileErrors(self.reconciles))
         name, text = "controller_runtime_reconcile_time_seconds", "Time a sync ran"
-        self.reconcile_time = _quick(
-            Histogram(name, text, ["controller"], buckets=_BUCKETS, registry=self.registry)
-        )
+        self.reconcile_time = Histogram(name, text, ["controller"], buckets=_BUCKETS, registry=self.registry)
         self.waited = self._histogram("workqueue_queue_duration_seconds", "Time a key waited")
         self.worked = self._histogram("workqueue_work_duration_seconds", "Time a key ran")
         self.events = self._counter("queueworker_watch_events", "Watch events", "resource", "result")
@@ -67,7 +51,7 @@ class Metrics:
         self.leader = Gauge("queueworker_leader", "1 while leading", ["role"], registry=self.registry)
 
     def _counter(self, name: str, text: str, *labels: str) -> Counter:
-        return _quick(Counter(name, text, labels, registry=self.registry))
+        return Counter(name, text, labels, registry=self.registry)
 
     def _histogram(self, name: str, text: str) -> Histogram:
-        return _QueueHistogram(name, text, ["name", "controller"], buckets=_BUCKETS, registry=self.registry)
+        return Histogram(name, text, ["name", "controller"], buckets=_BUCKETS, registry=self.registry)

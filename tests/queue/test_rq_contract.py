@@ -2,17 +2,17 @@
 
 import subprocess
 import sys
-from datetime import UTC, datetime
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from hypothesis import example, given
-from hypothesis import strategies as st
 from rq import Worker
 from rq.job import JobStatus
 from rq.serializers import JSONSerializer
 
 from queueworker.contract.writes import Outcome
 from queueworker.engine.queue.outcomes import failure
+from queueworker.formats.times import utcnow
+from tests.support.rig import until
 
 
 def fail(bench, text):
@@ -64,17 +64,14 @@ def test_only_the_latest_finished_jobs_are_kept(bench):
     assert len(bench.redis.keys("rq:job:*")) == len(bench.redis.keys("rq:results:*")) == 200
 
 
-@given(st.datetimes(*map(datetime.fromisoformat, ("2000-01-01", "2200-01-01")), timezones=st.just(UTC)))
-@example(datetime(2028, 2, 29, 23, 59, 59, tzinfo=UTC))
-@example(datetime(2028, 3, 1, tzinfo=UTC))
-@example(datetime(2100, 3, 1, tzinfo=UTC))
-@example(datetime(2027, 1, 1, tzinfo=UTC))
-def test_a_job_has_the_date_on_which_it_was_made(bench, moment):
-    moment = moment.replace(microsecond=250_000)
-    bench.redis.flushall()
-    bench.now = moment.timestamp()
-    bench.queue.add(["a/1"])
-    assert bench.rq.jobs[0].created_at == moment
+def test_a_job_is_dated_in_order_though_its_consumer_has_been_blocking(bench):
+    with ThreadPoolExecutor() as pool:
+        claiming = pool.submit(bench.queue.claim, "test", 30)
+        until(lambda: bench.redis.info("clients")["blocked_clients"])
+        before = utcnow()
+        bench.queue.add(["a/1"])
+        job = bench.rq.fetch_job(claiming.result().id)
+    assert before <= job.created_at <= job.started_at <= utcnow()
 
 
 def test_rq_info_lists_the_queue(bench, redis_server):

@@ -15,7 +15,7 @@ from queueworker.engine.queue.housekeeper import Housekeeper
 from queueworker.engine.queue.jobs import KeyJob
 from queueworker.engine.queue.keyed import Claim, KeyedQueue
 from queueworker.engine.queue.outcomes import Result, describe
-from queueworker.metrics import Metrics
+from queueworker.metrics import Metrics, queue_labels
 
 # A handler runs keys in order. When `in_time()` turns false it stops, and the rest go back to the queue.
 Handler = Callable[[Claim, Callable[[], bool]], Generator[Result, None, None]]
@@ -37,7 +37,8 @@ class Consumer(SimpleWorker):
         self._queue = Queue(keyed.name, redis, job_class=KeyJob, serializer=JSONSerializer)
         super().__init__(self._queue, name, connection=redis, job_class=KeyJob, serializer=JSONSerializer)
         self._keyed, self._handle, self._for_reads = keyed, handle, for_reads
-        self._waited, self._worked = metrics.waited.labels(keyed.name), metrics.worked.labels(keyed.name)
+        labels = queue_labels(keyed.name)
+        self._waited, self._worked = metrics.waited.labels(**labels), metrics.worked.labels(**labels)
         self._housekeeper = Housekeeper(keyed, name)
         self._checked_in = float("-inf")
 

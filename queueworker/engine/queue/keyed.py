@@ -50,7 +50,7 @@ class KeyedQueue:
         self.script("add", q=self.name, keys=list(keys), priority=priority, delay=millis(delay))
 
     def feed(self, term: Term, calls: list[RedisCall], wakeups: Wakeups) -> bool:
-        """Change the snapshots and add the keys that this causes in one step. Give False if the term is over."""
+        """Change the snapshots and add the keys that this causes in one step, unless the term is over."""
         fence = {"key": watcher_lock.KEY, "token": term.token}
         # A waiter may ask for any value of a label, which it writes as `KEY=*`.
         changed = {t: True for tag in wakeups.tags for t in (tag, tag.partition("=")[0] + "=*")}

@@ -12,6 +12,7 @@ from redis import Redis
 from redis.exceptions import NoScriptError
 
 from queueworker.engine.store.connection import RUN_ID
+from queueworker.formats.times import timestamp, utcnow
 
 RQ_PREFIX = os.environ.get("RQ_KEY_PREFIX", "rq")  # rq reads the same, and a watcher need not import it.
 
@@ -50,6 +51,7 @@ class Script:
         call = arguments | {
             "op": op,
             "now": millis(self._clock()) if self._clock else None,
+            "stamp": timestamp(utcnow(), "microseconds"),
             "max_backoff": millis(self._max_backoff),
             "rq": RQ_PREFIX,
             "seed": token_hex(8),

@@ -18,17 +18,11 @@ local function worker_key(name) return call.rq .. ':worker:' .. name end
 local function execution(id) return id .. ':1' end  -- A job runs once.
 local function execution_key(id) return call.rq .. ':execution:' .. execution(id) end
 
--- Redis's Lua has no calendar. The year is counted from March, so that a leap day comes last.
-local function stamp()
-  local floor = math.floor
-  local days = floor(now / 86400000) + 719468
-  local year = floor((400 * days + 591) / 146097)
-  local function days_into(y) return days - 365 * y - floor(y / 4) + floor(y / 100) - floor(y / 400) end
-  if days_into(year) < 0 then year = year - 1 end
-  local month = floor((5 * days_into(year) + 2) / 153)
-  return string.format('%04d-%02d-%02dT%02d:%02d:%09.6fZ',
-    year + floor((month + 2) / 12), (month + 2) % 12 + 1, days_into(year) - floor((153 * month + 2) / 5) + 1,
-    floor(now / 3600000) % 24, floor(now / 60000) % 60, now % 60000 / 1000)
+-- Redis's Lua has no calendar, so the caller says what time it is. It may have blocked since, or its clock
+-- may be behind, so a step of a job is never dated before the step that came first.
+local function stamp_after(id, earlier_step)
+  local earlier = redis.call('HGET', job_key(id), earlier_step) or ''
+  return earlier > call.stamp and earlier or call.stamp
 end
 
 local function fresh_id()
@@ -37,12 +31,12 @@ local function fresh_id()
 end
 
 local function save(q, id, keys, status)
-  local description, time = keys[1], stamp()
+  local description = keys[1]
   if #keys > 1 then description = description .. ' and ' .. (#keys - 1) .. ' more' end
   redis.call('HSET', job_key(id),
     'data', '["queueworker.run",null,' .. cjson.encode(keys) .. ',{}]',
     'description', description, 'origin', q, 'status', status,
-    'created_at', time, 'enqueued_at', time,
+    'created_at', call.stamp, 'enqueued_at', call.stamp,
     'result_ttl', FINISHED_TTL, 'failure_ttl', FAILED_TTL)
   redis.call('SADD', call.rq .. ':queues', rq.list(q))
 end
@@ -62,7 +56,7 @@ function rq.keep_started(q, id, worker)
 end
 
 function rq.start(q, id, worker)
-  redis.call('HSET', job_key(id), 'status', 'started', 'started_at', stamp(), 'worker_name', worker)
+  redis.call('HSET', job_key(id), 'status', 'started', 'started_at', stamp_after(id, 'created_at'), 'worker_name', worker)
   redis.call('HSET', execution_key(id), 'created_at', now / 1000, 'last_heartbeat', now / 1000, 'worker_name', worker)
   redis.call('HSET', worker_key(worker), 'state', 'busy')
   redis.call('SADD', worker_key(worker) .. ':executions', execution(id))
@@ -88,7 +82,7 @@ end
 
 function rq.show_success(q, id, result)
   if redis.call('EXPIRE', job_key(id), FINISHED_TTL) == 0 then return end  -- Someone has deleted it.
-  redis.call('HSET', job_key(id), 'status', 'finished', 'ended_at', stamp())
+  redis.call('HSET', job_key(id), 'status', 'finished', 'ended_at', stamp_after(id, 'started_at'))
   redis.call('XADD', result_key(id), '*', 'type', 1, 'return_value', result)
   redis.call('EXPIRE', result_key(id), FINISHED_TTL)
   redis.call('ZADD', registry('finished', q), now / 1000 + FINISHED_TTL, id)
@@ -102,7 +96,7 @@ end
 function rq.show_failure(q, id, key, trace)
   if not (id and redis.call('ZSCORE', registry('failed', q), id)) then id = fresh_id() end
   save(q, id, {key}, 'failed')
-  redis.call('HSET', job_key(id), 'ended_at', stamp())
+  redis.call('HSET', job_key(id), 'ended_at', call.stamp)
   redis.call('XADD', result_key(id), 'MAXLEN', 1, '*', 'type', 2, 'exc_string', trace)
   redis.call('ZADD', registry('failed', q), math.floor(now / 1000) + FAILED_TTL, id)
   redis.call('EXPIRE', job_key(id), FAILED_TTL)

@@ -37,6 +37,13 @@ class Selection(NamedTuple):
     ids: list[str]  # These are the first, in order.
 
 
+class Failure(NamedTuple):
+    """Why a key's last run, or its write, has failed."""
+
+    error: str
+    status: int | None  # The API server's, if the error is its answer.
+
+
 class Cache(Protocol):
     """Snapshots by id, and an index from tags to ids. Redis holds one, and so can memory."""
 
@@ -85,7 +92,7 @@ class View:
     pauses: Pauses = field(default_factory=Pauses)
     answers: Answers = field(default_factory=Answers)
     notes: Mapping[Key, Obj] = field(default_factory=dict)  # Each key's last plan left these.
-    last_error: Callable[[Key], str | None] = lambda _: None  # This says why a key's run or write failed.
+    last_failure: Callable[[Key], Failure | None] = lambda _: None
     last_details: Callable[[Key], Obj | None] = lambda _: None  # These are from a key's last Report.
     known: dict[Hashable, Any] = field(default_factory=dict, init=False)
 

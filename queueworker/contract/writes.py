@@ -1,4 +1,8 @@
-"""Node writes as they cross Redis. This is format 1, which earlier releases read and write too."""
+"""Node writes as they cross Redis.
+
+A direct write is its caller's data, so every later release reads it. A proposal is only a sync's latest
+decision: one that cannot be read is dropped, and its key decides again.
+"""
 
 from secrets import token_hex
 from typing import Any, Literal
@@ -12,7 +16,6 @@ from queueworker.kube.events import Event
 from queueworker.kube.objects import NODES, Obj
 
 FORMAT = 1
-_PROFILE = "profile."  # Format 1 knows one kind of pause scope, and leaves this prefix out.
 
 
 class Outcome(BaseModel, frozen=True):
@@ -28,6 +31,7 @@ class Outcome(BaseModel, frozen=True):
     after: float | None = None  # The key runs again after this many seconds, at the latest.
     at_least: float = 0  # This is a floor under the backoff.
     error: str = ""
+    status: int | None = None  # The API server's, if the error is its answer.
     trace: str = ""
     reason: str | None = Field(None, exclude=True)  # A pause gives none, since it is meant to hold work up.
 
@@ -40,7 +44,7 @@ class Repeats(BaseModel, frozen=True):
     at: float = 0
 
 
-class Write(BaseModel, frozen=True, extra="forbid"):
+class Write(BaseModel, frozen=True):
     """A patch for one Node. As it stands here it is a direct write, whose caller waits for the result."""
 
     id: str = Field(default_factory=lambda: token_hex(12))
@@ -56,49 +60,32 @@ class Write(BaseModel, frozen=True, extra="forbid"):
 
     def encode(self) -> str:
         """Give the text that stands in the mailbox."""
-        return self.stored or orjson.dumps({"v": FORMAT} | self._fields()).decode()
-
-    def _fields(self) -> Obj:
-        return self.model_dump()
+        return self.stored or orjson.dumps({"v": FORMAT} | self.model_dump()).decode()
 
 
-class Proposal(Write, frozen=True):
+class Proposal(Write, frozen=True, extra="forbid"):
     """A sync's NodePatch. Its key counts as running until the writer has settled it."""
 
     key: str
     version: str  # The patch is sent at this resourceVersion first.
     read: str  # After a conflict it is sent again only if this digest of `Sync.reads` still holds.
-    layout: str | None = None
+    layout: str
     before: Any
     events: tuple[Event, ...]
     status: bool
     rules: str
-    pause_scopes: tuple[str, ...] = ()
+    pause_scopes: tuple[str, ...]
     admission: Obj | None
     outcome: Outcome  # The key ends this way if the patch lands.
     repeats: Repeats | None = None
-
-    def _fields(self) -> Obj:
-        detail = self.model_dump()
-        head = {name: detail.pop(name) for name in ("id", "node", "uid", "patch", "cause", "key")}
-        profiles = [scope.removeprefix(_PROFILE) for scope in self.pause_scopes if scope.startswith(_PROFILE)]
-        return head | {"detail": detail | {"profiles": profiles, "landed": None}}
 
 
 def decode(stored: str) -> Write | None:
     """Give None for what is no write at all. One in a later format must wait for a later writer."""
     try:
         fields = orjson.loads(stored)
-        version, key, detail = fields.pop("v"), fields.pop("key", None), fields.pop("detail", {})
-        if version > FORMAT:
+        if (version := fields.pop("v")) > FORMAT:
             raise QueueworkerError(f"a write in format {version} is waiting; upgrade the writer")
-        if key is None:
-            return Write(**fields, stored=stored)
-        del detail["landed"]
-        detail.setdefault("pause_scopes", [_PROFILE + name for name in detail["profiles"]])
-        del detail["profiles"]
-        for event in detail["events"]:
-            event.pop("topic", None)
-        return Proposal(**fields, **detail, key=key, stored=stored)
+        return (Proposal if fields.get("key") else Write)(**fields, stored=stored)
     except (AttributeError, LookupError, TypeError, ValueError):
         return None

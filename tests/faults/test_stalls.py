@@ -16,7 +16,7 @@ from tests.support.rig import until
     "damage",
     [
         lambda write: [json.dumps(write | {"unknown": 1})],
-        lambda write: [json.dumps(write | {"detail": {}})],
+        lambda write: [json.dumps({name: value for name, value in write.items() if name != "read"})],
         lambda write: ["not JSON"],
         lambda write: [],
     ],

@@ -64,10 +64,8 @@ def test_invariants(bench):
         @rule()
         def propose(self):
             job, keys = self.running.pop(0)
-            blank = dict.fromkeys(("uid", "cause", "version", "read", "rules"), "") | {
-                "patch": {},
-                "before": {},
-            }
+            blank = dict.fromkeys(("uid", "cause", "version", "read", "rules", "layout"), "")
+            blank |= {"patch": {}, "before": {}, "pause_scopes": ()}
             blank |= {"events": (), "status": False, "admission": None, "outcome": Outcome()}
             writes = [Proposal(node=key.partition("/")[2], key=key, **blank) for key in keys]
             bench.queue.finish("test", job.id, [Result(w.key, Outcome(), proposal=posted(w)) for w in writes])

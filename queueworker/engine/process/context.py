@@ -115,7 +115,7 @@ class Context:
             self.kube,
             pauses=pauses,
             answers=self.answers,
-            last_error=self.sync_queue.last_error,
+            last_failure=self.sync_queue.last_failure,
             last_details=lambda key: LastRuns(self.redis).get([key])[key].details,
         )
 

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import orjson
 
+from queueworker.contract.view import Failure
 from queueworker.engine.queue.outcomes import Result
 from queueworker.engine.queue.script import RQ_PREFIX, Script, millis
 from queueworker.engine.store import watcher_lock
@@ -65,11 +66,9 @@ class KeyedQueue:
     def runs(self) -> int:
         return int(self.script.redis.hget(f"qw:{self.name}:counts", "runs") or 0)
 
-    def last_error(self, key: object) -> str | None:
-        error: str | None = orjson.loads(
-            self.script.redis.hget(f"qw:{self.name}:failures", str(key)) or "{}"
-        ).get("error")
-        return error
+    def last_failure(self, key: object) -> Failure | None:
+        found = orjson.loads(self.script.redis.hget(f"qw:{self.name}:failures", str(key)) or "null")
+        return Failure(found["error"], found.get("status")) if found else None
 
     def claim(self, consumer: str, wait: float, **for_reads: str) -> Claim | None:
         """Take the next job, as rq's own workers do: through the list of popped jobs."""

@@ -16,6 +16,7 @@ from queueworker.engine.queue.script import millis, without_nulls
 from queueworker.engine.store.connection import explain
 from queueworker.engine.store.snapshots import RedisCall, written
 from queueworker.errors import QueueworkerError
+from queueworker.kube.failures import ApiError
 from queueworker.kube.objects import NODES, Obj
 
 
@@ -82,7 +83,10 @@ def _waiter_for_lua(waiter: Waiter) -> dict[str, Any]:
 def failure(error: BaseException, after: float | None = None, at_least: float = 0) -> Outcome:
     at_least = max(at_least, getattr(error, "retry_after", 0))
     trace = _fit_to_store("".join(traceback.format_exception(error)))
-    return Outcome(kind="failed", after=after, at_least=at_least, error=describe(error), trace=trace)
+    status = error.status if isinstance(error, ApiError) else None
+    return Outcome(
+        kind="failed", after=after, at_least=at_least, error=describe(error), status=status, trace=trace
+    )
 
 
 def describe(error: BaseException) -> str:

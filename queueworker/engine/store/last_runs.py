@@ -17,13 +17,13 @@ _KEY = "qw:memos"
 _STALLS = "qw:stalls"
 
 
-class LastRun(BaseModel, frozen=True, populate_by_name=True):
+class LastRun(BaseModel, frozen=True):
     done: tuple[str, ...] = ()  # These ids stand for warnings, messages and counts that must not be repeated.
-    obstacles: dict[str, Obstacle] = Field(default_factory=dict, alias="setbacks")
+    obstacles: dict[str, Obstacle] = Field(default_factory=dict)
     stalls: tuple[Stall, ...] = ()
     notes: Obj = Field(default_factory=dict)
     waits_for: str | None = None
-    details: Obj | None = Field(None, alias="report")
+    details: Obj | None = None
 
 
 class LastRuns:
@@ -49,7 +49,7 @@ class LastRuns:
 
 def remember(key: str, run: LastRun) -> list[RedisCall]:
     """Stalls are also kept apart, so that `status` need not read every key's last run."""
-    stored = run.model_dump_json(by_alias=True, exclude_defaults=True)
+    stored = run.model_dump_json(exclude_defaults=True)
     stalls = orjson.dumps(run.stalls, default=list).decode()
     return [
         ["HSET", _KEY, key, stored] if stored != "{}" else ["HDEL", _KEY, key],

@@ -33,7 +33,7 @@ class _NodeChanged(Refused):
 def sync_of(write: Proposal, catalog: Catalog) -> Sync:
     """Raise Refused unless we would have decided as the worker did."""
     sync = catalog.syncs.get(Key.parse(write.key).sync)
-    if sync is None or write.layout not in (None, catalog.layout):
+    if sync is None or write.layout != catalog.layout:
         raise Refused("settings", "it has other settings or another version than the worker")
     if sync.files().rules != write.rules:
         raise Refused("rules", f"it holds another {sync.name} file than the worker")

@@ -7,7 +7,7 @@ from queueworker.contract.actions import Delete, NodePatch, Patch
 from queueworker.contract.key import Key
 from queueworker.contract.plan import Plan, Report
 from queueworker.contract.sync import Source, Sync
-from queueworker.contract.view import Cache, View
+from queueworker.contract.view import Cache, Failure, View
 from queueworker.kube.objects import NODES, Obj, Resource, annotations_of, dig, name_of, uid_of
 from queueworker.kube.patches import annotating
 
@@ -44,7 +44,7 @@ class AgentsSync(Sync):
             return Plan(actions=(Delete(NODE_AGENTS, agent, "its Node is gone"),))
         taken, asked = dig(agent, "spec", "update"), dig(agent, "status", "update")
         if taken and "result" not in taken:
-            return _carry_out(agent, taken, node, view, view.last_error(key))
+            return _carry_out(agent, taken, node, view, view.last_failure(key))
         if asked and asked["id"] != dig(taken, "id") and seconds_left(asked, view.now) > 0:
             if foreign := sorted(asked["annotations"].keys() - _ALLOWED):
                 asked = asked | {
@@ -62,12 +62,12 @@ class AgentsSync(Sync):
         )
 
 
-def _carry_out(agent: Obj, update: Obj, node: Obj, view: View, error: str | None) -> Plan:
+def _carry_out(agent: Obj, update: Obj, node: Obj, view: View, failure: Failure | None) -> Plan:
     wanted = {key: value for key, value in update["annotations"].items() if key in _ALLOWED}
     if wanted.items() <= annotations_of(view.live(NODES, name_of(node))).items():
         return _answer(agent, {"result": "Landed"}, "its update has landed")
-    if error and any(f"answered {status}" in error for status in (400, 403, 413, 422)):
-        return _answer(agent, {"result": "Refused", "error": error[:2000]}, "its update was refused")
+    if failure and failure.status in (400, 403, 413, 422):
+        return _answer(agent, {"result": "Refused", "error": failure.error[:2000]}, "its update was refused")
     if seconds_left(update, view.now) < 0:
         return _answer(
             agent, {"result": "Unknown", "error": "it was not written in time"}, "its update expired"

@@ -79,9 +79,7 @@ class MaintenanceSync(Sync):
         return orders.patches(view, key.node, None)
 
     def admit(self, node: Obj, admission: Obj, view: View) -> list[Obj]:
-        entry = state.ProfileState(
-            admission.get("since", state.format_time(view.now)), admission["state"], admission["state"]
-        )
+        entry = state.ProfileState(admission["since"], admission["state"], admission["state"])
         step = Step(node, admission["profile"], entry, view)
         return transitions.recheck(self.file.config, step, admission)
 

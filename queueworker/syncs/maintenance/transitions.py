@@ -171,7 +171,7 @@ class Judge:
 
 def recheck(config: Config, step: Step, admission: Obj) -> list[Obj]:
     """The writer's word on an admission: the worker's results, with each budget judged anew."""
-    if admission.get("rules", config.version) != config.version:
+    if admission["rules"] != config.version:
         raise Refused("rules", "the maintenance file changed meanwhile")
     transition, results = (
         config.profiles[step.profile][step.state].transitions[admission["index"]],

@@ -86,7 +86,7 @@ local function conclude(q, key, outcome)
       local earlier = failure_of(q, key)
       redis.call('HSET', at(q, 'failures'), key, cjson.encode({
         job = rq.show_failure(q, earlier.job, key, outcome.trace),
-        error = outcome.error, attempts = attempts, since = earlier.since or now}))
+        error = outcome.error, status = outcome.status, attempts = attempts, since = earlier.since or now}))
     end
   end
   count(q, 'runs')

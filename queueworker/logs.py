@@ -5,6 +5,10 @@ import logging
 import re
 import sys
 from datetime import UTC, datetime
+from functools import singledispatch
+
+from queueworker.errors import QueueworkerError
+from queueworker.formats.words import storable
 
 _logger = logging.getLogger("queueworker")
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@|(?<=[?&_])password=[^&\s]*")
@@ -26,6 +30,13 @@ def redact(text: str) -> str:
     if "://" not in text and "password=" not in text:  # This is far quicker than the pattern.
         return text
     return _CREDENTIALS.sub(lambda found: "***@" if found[0].endswith("@") else "password=***", text)
+
+
+@singledispatch
+def describe(error: BaseException) -> str:
+    """Give any error as one line. The module that knows a library registers words for its errors."""
+    text = str(error) if isinstance(error, QueueworkerError) else f"{type(error).__name__}: {error}"
+    return storable(redact(" ".join(text.split())))[:2000]
 
 
 def configure(style: str) -> None:

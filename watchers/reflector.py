@@ -8,8 +8,8 @@ import orjson
 from urllib3.exceptions import ReadTimeoutError
 
 from queueworker import logs
+from queueworker.backoff import Backoff
 from queueworker.contract.sync import Source
-from queueworker.engine.process.role import Backoff
 from queueworker.engine.settings import Watcher
 from queueworker.kube.client import Kube
 from queueworker.kube.failures import ApiError

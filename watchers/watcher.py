@@ -9,8 +9,9 @@ from itertools import cycle
 from redis import RedisError
 
 from queueworker import logs
+from queueworker.backoff import Backoff
 from queueworker.engine.process.context import Context
-from queueworker.engine.process.role import Backoff, Role
+from queueworker.engine.process.role import Role
 from queueworker.engine.store import counters, watcher_lock
 from queueworker.engine.store.processes import Processes
 from queueworker.kube.objects import Obj, digest

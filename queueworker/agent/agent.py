@@ -17,6 +17,7 @@ from queueworker.agent.node_agents import (
     open_order,
     seconds_left,
 )
+from queueworker.backoff import Backoff
 from queueworker.errors import QueueworkerError
 from queueworker.formats.times import utcnow
 from queueworker.kube.client import Kube
@@ -45,8 +46,8 @@ class Agent:
     def run(self) -> None:
         self._host.boot_id()
         logs.info("started", role="agent", node=self._node, actions=sorted(self._actions))
-        threading.Thread(target=_keep_trying, args=["watch", self._watch], daemon=True).start()
-        _keep_trying("agent", self._step)
+        threading.Thread(target=_repeat, args=["watch", self._watch], daemon=True).start()
+        _repeat("agent", self._step)
 
     def _watch(self) -> None:
         self._seen = None  # Without a watch, what we hold may be out of date.
@@ -161,15 +162,8 @@ class Agent:
         return written
 
 
-def _keep_trying(what: str, step: Callable[[], None]) -> None:
-    failures, last = 0, ""
+def _repeat(what: str, step: Callable[[], None]) -> None:
+    backoff = Backoff(what, threading.Event(), longest=30)
     while True:
-        try:
+        with backoff.survived():
             step()
-            failures, last = 0, ""
-        except QueueworkerError as error:
-            if str(error) != last:
-                logs.warning(f"{what}-failed", error=(last := str(error)))
-            failures += 1
-            # A whole fleet of agents may have lost the API server at the same moment.
-            time.sleep(max(min(0.1 * 2 ** min(failures, 9), 30) * random.uniform(0.5, 1), error.retry_after))

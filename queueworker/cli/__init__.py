@@ -49,7 +49,7 @@ def main() -> None:
             raise
         from redis import RedisError
 
-        from queueworker.engine.queue.outcomes import describe
+        from queueworker.logs import describe
 
         hint = "; this is a bug, and QUEUEWORKER_DEBUG=1 shows where"
         _fail(describe(error) + ("" if isinstance(error, RedisError | OSError) else hint), 1)

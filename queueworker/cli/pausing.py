@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from queueworker.contract.optional import Line
+from queueworker.formats.words import storable
 from queueworker.terminal import options
 from queueworker.terminal.printing import lines, show
 
@@ -15,7 +16,7 @@ _node = click.option("--node", metavar="NAME", help="Only this node.")
 
 
 @click.command()
-@click.option("--reason", default="", help="Why, for whoever finds it paused.")
+@click.option("--reason", type=storable, metavar="TEXT", default="", help="Why, for whoever finds it paused.")
 @_sync
 @_profile
 @_node

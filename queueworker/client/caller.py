@@ -11,12 +11,13 @@ from redis import RedisError, ResponseError
 from queueworker import errors
 from queueworker.contract.writes import Write
 from queueworker.engine.queue.mailboxes import Ticket
-from queueworker.engine.queue.outcomes import describe
 from queueworker.engine.store.processes import Processes
 from queueworker.errors import QueueworkerError, UsageError, WriteFailed, WriteOutcomeUnknown, WriteWithdrawn
 from queueworker.formats.times import format_duration
+from queueworker.formats.words import storable
 from queueworker.kube.objects import NODES, Obj, uid_of
 from queueworker.kube.patches import annotating
+from queueworker.logs import describe
 from queueworker.registry import PathLike, connect
 
 _LOOK_FOR_ROOM_EVERY = 0.05
@@ -51,6 +52,9 @@ class Caller:
         self.close()
 
     def _annotate(self, node_name: str, annotations: Mapping[str, str | None], cause: str) -> None:
+        self._send(node_name, {key: value and storable(value) for key, value in annotations.items()}, cause)
+
+    def _send(self, node_name: str, annotations: dict[str, str | None], cause: str) -> None:
         deadline = time.monotonic() + self._timeout
         try:
             self._context.verify()
@@ -59,9 +63,7 @@ class Caller:
             raise
         except (QueueworkerError, RedisError) as error:
             raise WriteFailed(node_name, describe(error)) from error
-        # Bytes that were never text, as from a mangled log line, cannot travel as JSON.
-        text = {key: value and value.encode(errors="replace").decode() for key, value in annotations.items()}
-        write = Write(node=node_name, uid=uid_of(node), patch=annotating(text), cause=cause)
+        write = Write(node=node_name, uid=uid_of(node), patch=annotating(annotations), cause=cause)
         try:
             self._submit(write, deadline)
             ticket = self._await(write, deadline)

@@ -25,7 +25,7 @@ def pause(context: Context, choice: Choice, reason: str) -> Pauses:
     if choice:
         _check_exists(context, *choice)
     author = {"by": who(context.kube), "since": timestamp(utcnow())}
-    pauses = _change(context, _scope(choice), reason.encode(errors="replace").decode(), author)
+    pauses = _change(context, _scope(choice), reason, author)
     time.sleep(FRESH_FOR)  # Until then a role may go by an older answer, and the caller's next step slip by.
     return pauses
 

@@ -6,11 +6,12 @@ import threading
 from flask import Flask
 
 from queueworker import logs
+from queueworker.backoff import Backoff
 from queueworker.dashboard import frame, key_pages, node_pages, rq_pages
 from queueworker.dashboard.guards import guard, is_loopback
 from queueworker.engine.process.context import Context
 from queueworker.engine.process.health import listen
-from queueworker.engine.process.role import Backoff, connect
+from queueworker.engine.process.role import connect
 from queueworker.engine.store.connection import address
 from queueworker.errors import UsageError
 

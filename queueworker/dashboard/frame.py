@@ -11,11 +11,11 @@ from redis import RedisError
 from werkzeug.exceptions import HTTPException
 
 from queueworker.engine.process.context import Context
-from queueworker.engine.queue.outcomes import describe
 from queueworker.engine.queue.state import read_queue
 from queueworker.errors import QueueworkerError
 from queueworker.formats.times import format_duration, timestamp, utcnow
 from queueworker.kube.objects import NODES
+from queueworker.logs import describe
 from queueworker.reports.status import status
 
 _OLD_AFTER = 5

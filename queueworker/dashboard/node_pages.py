@@ -9,9 +9,9 @@ from markupsafe import Markup
 from redis import RedisError
 
 from queueworker.engine.process.context import Context
-from queueworker.engine.queue.outcomes import describe
 from queueworker.engine.store.last_runs import LastRuns
 from queueworker.kube.objects import NODES, Obj
+from queueworker.logs import describe
 from queueworker.reports import fleet, journal, wording
 from queueworker.reports.explain import UnknownNode, explain
 from queueworker.reports.offline import offline_view

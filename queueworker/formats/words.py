@@ -3,6 +3,11 @@
 from collections.abc import Mapping
 
 
+def storable(text: str) -> str:
+    """Replace bytes that were never text, as from a mangled log line. They cannot travel as JSON."""
+    return text.encode(errors="replace").decode()
+
+
 def pairs(values: Mapping[str, object]) -> str:
     return ", ".join(f"{name}={_word(value)}" for name, value in values.items() if value not in ([], ""))
 

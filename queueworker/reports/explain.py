@@ -9,11 +9,11 @@ from queueworker.contract.sync import Sync
 from queueworker.contract.view import View
 from queueworker.engine.process.context import Context
 from queueworker.engine.queue.mailboxes import mailbox_key
-from queueworker.engine.queue.outcomes import describe
 from queueworker.engine.queue.state import QueueState, read_queue
 from queueworker.engine.store.last_runs import LastRun, LastRuns
 from queueworker.errors import QueueworkerError, did_you_mean
 from queueworker.kube.objects import NODES, Obj, dig, is_ready
+from queueworker.logs import describe
 
 
 class UnknownNode(QueueworkerError):

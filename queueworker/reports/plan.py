@@ -7,13 +7,13 @@ from queueworker.contract.actions import Change
 from queueworker.contract.key import Key
 from queueworker.contract.view import UNREADABLE, View
 from queueworker.engine.process.context import Context
-from queueworker.engine.queue.outcomes import describe
 from queueworker.engine.rehearsal import RehearsalReader
 from queueworker.engine.store.memory import MemoryCache
 from queueworker.errors import UsageError
 from queueworker.kube.failures import ApiError, KubeError
 from queueworker.kube.objects import NODES, Obj, Resource, digest
 from queueworker.kube.patches import merged
+from queueworker.logs import describe
 
 _MOST_OUTLOOKS = 100  # Each may cost a list of pods.
 

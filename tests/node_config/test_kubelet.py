@@ -71,7 +71,7 @@ def test_an_unknown_field_only_warns():
 
 
 def test_a_field_name_that_is_not_text_is_made_printable():
-    assert inspect(json.dumps(AS_JSON | {"\ud800": 1})).warnings == ("unknown field ?",)
+    assert inspect(json.dumps(AS_JSON | {"\ud800": 1})).warnings == (r"unknown field \ud800",)
 
 
 def test_the_real_kubelet_knows_every_field_that_we_do():

@@ -1,7 +1,8 @@
 """Keeps the files of the syncs current in a worker or a writer."""
 
+from queueworker.backoff import Backoff
 from queueworker.engine.process.context import Context
-from queueworker.engine.process.role import Backoff, Role
+from queueworker.engine.process.role import Role
 from queueworker.kube.objects import Obj, digest
 
 _LOOK_EVERY = 0.5

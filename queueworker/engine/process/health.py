@@ -12,9 +12,9 @@ from prometheus_client import make_wsgi_app
 from waitress.server import create_server
 
 from queueworker.engine.process.role import Role
-from queueworker.engine.queue.outcomes import describe
 from queueworker.errors import UsageError
 from queueworker.kube.objects import NODES
+from queueworker.logs import describe
 
 _SLACK = 30  # This comes on top of the longest that one key may run.
 

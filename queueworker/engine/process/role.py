@@ -2,20 +2,19 @@
 
 import gc
 import os
-import random
 import signal
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from secrets import token_hex
 
 from redis import RedisError
 
 from queueworker import logs
+from queueworker.backoff import Backoff
 from queueworker.engine.process.context import Context
-from queueworker.engine.queue.outcomes import describe
 from queueworker.engine.store import connection
 from queueworker.engine.store.connection import OtherMode
 from queueworker.engine.store.processes import Process, Processes
@@ -23,36 +22,6 @@ from queueworker.errors import QueueworkerError, UsageError
 from queueworker.kube.objects import Obj
 
 _REPORT_EVERY = 1
-
-
-class Backoff:
-    """Backs a loop off while it fails. It logs each new error once, and the recovery."""
-
-    def __init__(self, what: str, stop: threading.Event, longest: float = 2) -> None:
-        self.error: str | None = None
-        self._what = what
-        self._stop = stop
-        self._longest = longest
-        self._failures = 0
-
-    @contextmanager
-    def survived(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            if describe(error) != self.error:
-                self.error = describe(error)
-                logs.warning(f"{self._what}-failed", error=self.error)
-            self._failures += 1
-            backoff = min(0.1 * 2 ** min(self._failures, 10), self._longest) * random.uniform(0.8, 1)
-            self._stop.wait(max(backoff, getattr(error, "retry_after", 0)))
-        else:
-            self.clear()
-
-    def clear(self) -> None:
-        if self.error:
-            logs.info(f"{self._what}-recovered")
-        self.error, self._failures = None, 0
 
 
 def connect(context: Context, patience: Backoff | None, running: Callable[[], bool] = lambda: True) -> None:

@@ -14,7 +14,8 @@ from queueworker import logs
 from queueworker.engine.queue.housekeeper import Housekeeper
 from queueworker.engine.queue.jobs import KeyJob
 from queueworker.engine.queue.keyed import Claim, KeyedQueue
-from queueworker.engine.queue.outcomes import Result, describe
+from queueworker.engine.queue.outcomes import Result
+from queueworker.logs import describe
 from queueworker.metrics import Metrics, queue_labels
 
 # A handler runs keys in order. When `in_time()` turns false it stops, and the rest go back to the queue.

@@ -7,15 +7,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypedDict
 
 import orjson
-from redis import RedisError
 
 from queueworker import logs
 from queueworker.contract.plan import Waiter
 from queueworker.contract.writes import Outcome, Proposal, Write
 from queueworker.engine.queue.script import millis, without_nulls
-from queueworker.engine.store.connection import explain
 from queueworker.engine.store.snapshots import RedisCall, written
-from queueworker.errors import QueueworkerError
+from queueworker.formats.words import storable
 from queueworker.kube.failures import ApiError
 from queueworker.kube.objects import NODES, Obj
 
@@ -82,20 +80,6 @@ def _waiter_for_lua(waiter: Waiter) -> dict[str, Any]:
 
 def failure(error: BaseException, after: float | None = None, at_least: float = 0) -> Outcome:
     at_least = max(at_least, getattr(error, "retry_after", 0))
-    trace = _fit_to_store("".join(traceback.format_exception(error)))
-    status = error.status if isinstance(error, ApiError) else None
-    return Outcome(
-        kind="failed", after=after, at_least=at_least, error=describe(error), status=status, trace=trace
-    )
-
-
-def describe(error: BaseException) -> str:
-    """Give any error as one line."""
-    if isinstance(error, RedisError):
-        return explain(error)
-    text = str(error) if isinstance(error, QueueworkerError) else f"{type(error).__name__}: {error}"
-    return _fit_to_store(" ".join(text.split()))[:2000]
-
-
-def _fit_to_store(text: str) -> str:
-    return logs.redact(text).encode(errors="replace").decode()
+    trace = storable(logs.redact("".join(traceback.format_exception(error))))
+    text, status = logs.describe(error), error.status if isinstance(error, ApiError) else None
+    return Outcome(kind="failed", after=after, at_least=at_least, error=text, status=status, trace=trace)

@@ -55,6 +55,7 @@ def address(url: str) -> str:
     return re.split("[?#]", url.partition("://")[2])[0].rpartition("@")[2]
 
 
+@logs.describe.register
 def explain(error: exceptions.RedisError) -> str:
     """Give a Redis error as one line with its remedy."""
     cause = logs.redact(str(error).partition(" script: ")[0].rstrip("."))

@@ -15,13 +15,13 @@ from queueworker.engine.catalog import Catalog
 from queueworker.engine.process.pause_switch import PauseSwitch
 from queueworker.engine.process.recorder import DRY_RUN, Recorder
 from queueworker.engine.process.remote import Remote
-from queueworker.engine.queue.outcomes import describe
 from queueworker.engine.store import counters
 from queueworker.engine.store.snapshots import RedisCall, Snapshots
 from queueworker.engine.worker import evictions
 from queueworker.kube.client import Kube
 from queueworker.kube.failures import Conflict, KubeError, NotFound
 from queueworker.kube.objects import NODES, Obj, digest, id_of, uid_of
+from queueworker.logs import describe
 
 _EVICT_FOR = 1  # Then the other keys get a turn, and the evictions go on in the key's next run.
 

@@ -8,11 +8,11 @@ from contextlib import suppress
 from functools import cached_property
 
 from queueworker import logs
+from queueworker.backoff import Backoff
 from queueworker.contract.key import Key
 from queueworker.contract.writes import Outcome, Proposal
 from queueworker.engine.process.context import Context
 from queueworker.engine.process.files import DecidingRole
-from queueworker.engine.process.role import Backoff
 from queueworker.engine.queue.consumer import Consumer
 from queueworker.engine.queue.keyed import Claim
 from queueworker.engine.queue.outcomes import Result, failure

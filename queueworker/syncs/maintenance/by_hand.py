@@ -41,11 +41,7 @@ def take(kube: Kube, node: str, reason: str, duration: float | None) -> tuple[st
         if seconds_left(existing, utcnow()) > 0:
             return name, "unchanged"
         kube.request("DELETE", REQUESTS.path(name))
-    spec = {
-        "nodeName": node,
-        "reason": reason.encode(errors="replace").decode()[:1000],
-        "requestor": user[:253],
-    }
+    spec = {"nodeName": node, "reason": reason[:1000], "requestor": user[:253]}
     spec |= {"duration": format_duration(duration)} if duration else {}
     head = {"apiVersion": REQUESTS.api_version, "kind": "MaintenanceRequest", "metadata": {"name": name}}
     try:

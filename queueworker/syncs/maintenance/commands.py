@@ -8,6 +8,7 @@ import click
 
 from queueworker.errors import UsageError
 from queueworker.formats.times import format_duration, parse_duration, timestamp, utcnow
+from queueworker.formats.words import storable
 from queueworker.terminal import options
 from queueworker.terminal.printing import line, lines, show, table
 
@@ -99,7 +100,9 @@ def _print_rollout(found: dict[str, Any], watch: bool) -> None:
 
 @click.command()
 @click.argument("node")
-@click.option("--reason", required=True, help="Why, for whoever finds it taken.")
+@click.option(
+    "--reason", type=storable, metavar="TEXT", required=True, help="Why, for whoever finds it taken."
+)
 @click.option(
     "--for",
     "duration",

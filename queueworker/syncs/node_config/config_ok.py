@@ -1,8 +1,7 @@
 """The ConfigOK condition, for whatever applies configuration to a node by its own means."""
 
+import json
 from typing import Any
-
-import orjson
 
 from queueworker.client.caller import Caller
 from queueworker.engine.settings import block_of
@@ -29,8 +28,8 @@ class ConfigOK(Caller):
         if status not in ("", *STATUSES):
             raise UsageError(f'"{status}" is not a status; use True, False or Unknown')
         fields = {"message": message[:_LONGEST], "reason": reason[:_LONGEST], "status": status}
-        report = orjson.dumps({name: text.encode(errors="replace").decode() for name, text in fields.items()})
-        self._annotate(self._node, {records.REPORT: report.decode()}, "config report")
+        report = json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
+        self._annotate(self._node, {records.REPORT: report}, "config report")
 
     def set_sync_failure(self, cause: str) -> None:
         self._annotate(self._node, {records.FAILURE: str(cause)[:_LONGEST]}, "config report")

@@ -177,7 +177,7 @@ def inspect(text: str) -> Inspection:
         if assumed
     )
     known = {*FIELDS, *_HEADER}
-    unknown = [name[:80].encode(errors="replace").decode() for name in config if name not in known]
+    unknown = [ascii(name[:80])[1:-1] for name in config if name not in known]
     warnings = tuple(f"unknown field {name}{did_you_mean(name, FIELDS)}" for name in unknown[:20])
     return Inspection("validate" if errors else None, errors, warnings, doubts)
 

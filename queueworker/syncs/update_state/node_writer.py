@@ -48,8 +48,10 @@ class NodeWriter(Caller):
         self._set(node, "ssh-accessed", ssh="accessed")
 
     def _set(self, node: str, command: str, **values: str) -> None:
-        annotations = {PREFIX + key: value.encode(errors="replace").decode() for key, value in values.items()}
+        self._annotate(node, {PREFIX + key: value for key, value in values.items()}, f"node {command}")
+
+    def _send(self, node_name: str, annotations: dict[str, str | None], cause: str) -> None:
         if self._via == "cluster":
-            updates.send(self._context.kube, node, annotations, self._timeout)
+            updates.send(self._context.kube, node_name, annotations, self._timeout)
         else:
-            self._annotate(node, annotations, f"node {command}")
+            super()._send(node_name, annotations, cause)

@@ -3,6 +3,7 @@ WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY queueworker queueworker
 COPY watchers watchers
+COPY helm/crds helm/crds
 RUN python -m venv --without-pip /opt/queueworker \
     && pip --python /opt/queueworker/bin/python install --no-cache-dir --constraint constraints.txt .
 

@@ -1,4 +1,4 @@
-"""The NodeAgent object, as both sides read it. kube/crds/nodeagent.yaml has its fields."""
+"""The NodeAgent object, as both sides read it. helm/crds/nodeagent.yaml has its fields."""
 
 import re
 from datetime import datetime

@@ -46,13 +46,6 @@ def test_lint(helm):
     assert "0 chart(s) failed" in helm("lint", "--strict", "CHART", values={"monitoring": MONITORING})
 
 
-def test_the_chart_and_the_package_carry_the_same_crds():
-    chart, package = (
-        {f.name: f.read_text() for f in (ROOT / d).iterdir()} for d in ("helm/crds", "queueworker/kube/crds")
-    )
-    assert chart == package != {}
-
-
 def test_the_schema_knows_every_setting():
     def keys(properties):
         return {

@@ -48,7 +48,7 @@ def load(path: Path | None) -> tuple[Settings, Catalog]:
             plugins[name] = _plugin(name, taken=["node", *(sync.name for sync in built_in)])
         except ValueError as error:
             plugins[name] = dict
-            missing.append(document.describe(("syncs", name), str(error)))
+            missing.append(document.error(("syncs", name), str(error)))
     blocks = {sync.section: sync.Settings for sync in built_in if sync.section} | {
         "syncs": with_blocks(Section, plugins)
     }

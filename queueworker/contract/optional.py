@@ -7,6 +7,7 @@ from typing import ClassVar, Literal, NamedTuple
 
 from queueworker.contract.plan import Stall
 from queueworker.contract.view import Cache, View
+from queueworker.formats.yamlfile import Finding
 from queueworker.kube.objects import Obj
 
 
@@ -32,12 +33,6 @@ class Files(NamedTuple):
     fingerprint: str = ""  # Every key runs again when this changes.
     rejected: str | None = None  # This says why an edit is not in force.
     warnings: tuple[str, ...] = ()
-
-
-class Finding(NamedTuple):
-    line: int
-    level: Literal["error", "warning"]
-    text: str
 
 
 @dataclass

@@ -15,6 +15,7 @@ from queueworker.contract.sync import Source, Sync
 from queueworker.contract.view import UNREADABLE, Cache, label_tag
 from queueworker.engine.settings import Settings
 from queueworker.errors import UsageError
+from queueworker.formats.yamlfile import Finding
 from queueworker.kube import objects
 from queueworker.kube.objects import CONFIG_MAPS, NODES, Obj, Resource, dig, digest, id_of, name_of, pick
 
@@ -27,7 +28,7 @@ _NODE_INFO = ("architecture", "bootID", "operatingSystem", "osImage", *_VERSIONS
 
 class Catalog:
     def __init__(
-        self, settings: Settings, syncs: list[Sync], reporters: list[Reporting], missing: list[str]
+        self, settings: Settings, syncs: list[Sync], reporters: list[Reporting], missing: list[Finding]
     ) -> None:
         self.all = syncs
         self.reporters = [*syncs, *reporters]

@@ -6,7 +6,6 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import Field, ValidationError, create_model, model_validator
 
-from queueworker.errors import UsageError
 from queueworker.formats import yamlfile
 from queueworker.formats.schema import Count, Namespace, Period, Section, problems, unknown_keys
 
@@ -84,7 +83,7 @@ def load_settings(document: yamlfile.Document, blocks: Mapping[str, type]) -> Se
         found += [(tuple(map(_as_written, location)), text) for location, text in problems(error)]
     if found:
         found.sort(key=lambda problem: document.line(problem[0]))
-        raise UsageError("\n".join(document.describe(*problem) for problem in found))
+        raise yamlfile.YamlError(*(document.error(*problem) for problem in found))
     return settings
 
 

@@ -3,14 +3,15 @@
 Scalars follow YAML 1.2, so `10:30`, `no` and `2026-01-01` stay text.
 """
 
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import yaml
-from yaml.reader import Reader, ReaderError
+from yaml.reader import ReaderError
 
 from queueworker.errors import UsageError
 
@@ -36,14 +37,27 @@ _CONSTANTS = {"": None, "~": None} | {
 }
 
 
+class Finding(NamedTuple):
+    line: int
+    level: Literal["error", "warning"]
+    text: str  # It begins with the name of the file.
+
+
 class YamlError(UsageError):
-    pass
+    def __init__(self, *findings: Finding) -> None:
+        super().__init__("\n".join(finding.text for finding in findings))
+        self.findings = findings
 
 
-def line_in(message: str) -> int:
-    """Give the line that one of our `FILE:LINE: …` messages names."""
-    found = re.search(r":(\d+): ", message)
-    return int(found[1]) if found else 1
+def _error(name: str, line: int, problem: str) -> YamlError:
+    return YamlError(Finding(line, "error", f"{name}:{line}: {problem}"))
+
+
+class _Loader(yaml.BaseLoader):
+    """Leaves a value that has no tag without one, so that `!!str 5` can be told from `5`."""
+
+    def resolve(self, kind: object, value: object, implicit: object) -> str:
+        return ""
 
 
 class Int(int):
@@ -75,48 +89,53 @@ class Document:
         path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location)
         return f"{self.name}:{self.line(location)}: {path.removeprefix('.') + ': ' if path else ''}{problem}"
 
+    def error(self, location: Sequence[str | int], problem: str) -> Finding:
+        return Finding(self.line(location), "error", self.describe(location, problem))
+
+    def warning(self, location: Sequence[str | int], problem: str) -> Finding:
+        return Finding(self.line(location), "warning", self.describe(location, problem))
+
 
 def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             return file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise YamlError(f"cannot read {path}: {error.strerror}; check the path") from error
+        raise YamlError(
+            Finding(1, "error", f"cannot read {path}: {error.strerror}; check the path")
+        ) from error
 
 
 def parse(content: bytes, name: str) -> Document:
     if len(content) > MAX_BYTES:
-        raise YamlError(f"{name}: larger than the limit of {MAX_BYTES >> 20} MiB")
+        raise YamlError(Finding(1, "error", f"{name}: larger than the limit of {MAX_BYTES >> 20} MiB"))
     document = Document(name)
     text = decode(content, name)
     try:
         _check_depth(text, name)
-        roots = [root for root in yaml.compose_all(text, yaml.BaseLoader) if root.value != ""]
+        roots = [root for root in yaml.compose_all(text, _Loader) if root.value != ""]
+    except ReaderError as error:
+        problem = f"the control character U+{error.character:04X} is not allowed; remove it"
+        raise _error(name, text.count("\n", 0, error.position) + 1, problem) from error
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         said = f"{error.context} {error.problem}"
         hint = next((f"; {hint}" for sign, hint in _HINTS.items() if sign in said), "")
         hint = f"; {_NO_BREAK}" if "\xa0" in text else hint
-        raise YamlError(f"{name}:{line}: not valid YAML: {error.problem}{hint}") from error
+        raise _error(name, line, f"not valid YAML: {error.problem}{hint}") from error
     if len(roots) > 1:
-        raise YamlError(f"{name}:{roots[1].start_mark.line + 1}: a second YAML document; keep only one")
+        raise _error(name, roots[1].start_mark.line + 1, "a second YAML document; keep only one")
     if roots:
         document.data = _Builder(document).build(roots[0], ())
     return document
 
 
 def decode(content: bytes, name: str) -> str:
-    """PyYAML's reader knows the encodings that YAML allows, and refuses what is not text."""
     try:
-        return str(Reader(content).buffer).removeprefix("\ufeff").removesuffix("\0")
-    except ReaderError as error:
-        if error.encoding == "unicode" and error.character:  # It decoded, and a NUL would mean UTF-16.
-            line = content.decode(errors="replace").count("\n", 0, error.position) + 1
-            problem = f"the control character U+{error.character:04X} is not allowed; remove it"
-        else:
-            line = content.count(b"\n", 0, error.position) + 1
-            problem = f"not UTF-8 text ({error.reason}); save the file as UTF-8"
-        raise YamlError(f"{name}:{line}: {problem}") from error
+        return content.decode(json.detect_encoding(content))  # YAML has the same encodings as JSON.
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise _error(name, line, f"not UTF-8 text ({error.reason}); save the file as UTF-8") from error
 
 
 def _check_depth(text: str, name: str) -> None:
@@ -126,7 +145,7 @@ def _check_depth(text: str, name: str) -> None:
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH:
             line = event.start_mark.line + 1 if event.start_mark else 1
-            raise YamlError(f"{name}:{line}: nested deeper than {MAX_DEPTH} levels")
+            raise _error(name, line, f"nested deeper than {MAX_DEPTH} levels")
 
 
 class _Builder:
@@ -147,8 +166,8 @@ class _Builder:
             return self._mapping(node, at, depth + 1)
         if ":\xa0" in node.value and not getattr(node, "style", None):
             raise self._error(node, _NO_BREAK)
-        tagged = node.end_mark.index - node.start_mark.index > len(node.value) and self._is_text_tag(node)
-        return node.value if getattr(node, "style", None) or tagged else _plain(node.value)
+        is_text = getattr(node, "style", None) or node.tag == yaml.BaseLoader.DEFAULT_SCALAR_TAG
+        return node.value if is_text else _plain(node.value)
 
     def _mapping(self, node: yaml.MappingNode, at: Location, depth: int) -> dict[str, Any]:
         own: dict[str, Any] = {}
@@ -168,11 +187,8 @@ class _Builder:
             own[key.value] = self.build(value, (*at, key.value), depth)
         return inherited | own
 
-    def _is_text_tag(self, node: yaml.Node) -> bool:
-        return "!!str" in (node.start_mark.buffer or "")[node.start_mark.index : node.end_mark.index]
-
     def _error(self, node: yaml.Node, problem: str) -> YamlError:
-        return YamlError(f"{self._document.name}:{node.start_mark.line + 1}: {problem}")
+        return _error(self._document.name, node.start_mark.line + 1, problem)
 
 
 def _plain(text: str) -> Any:

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from queueworker import registry
-from queueworker.contract.optional import Finding, Validation
+from queueworker.contract.optional import Validation
 from queueworker.errors import UsageError
-from queueworker.formats import yamlfile
+from queueworker.formats.yamlfile import Finding, YamlError
 from queueworker.kube.objects import Obj
 
 
@@ -16,8 +16,10 @@ def validate(given: Path | None, settings_file: Path | None, *, strict: bool = F
         errors = list(catalog.missing)
         for sync in catalog.all:
             sync.validate(found, given)
+    except YamlError as error:
+        errors = list(error.findings)
     except UsageError as error:
-        errors = str(error).splitlines()
-    findings = found.findings + [Finding(yamlfile.line_in(text), "error", text) for text in errors]
+        errors = [Finding(1, "error", str(error))]
+    findings = found.findings + errors
     valid = all(finding.level != "error" and not strict for finding in findings)
     return {"valid": valid} | vars(found) | {"findings": [finding._asdict() for finding in findings]}

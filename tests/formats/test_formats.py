@@ -56,7 +56,7 @@ def test_any_text_is_a_selector_or_is_refused(text):
     assert isinstance(matches, bool) or "not a label selector" in matches
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_yaml_as_people_save_it(encoding, newline):
     text = "---\nbase: &b {at: 10:30, on: no}\nuse:\n  <<: *b\n  n: 1.10\n  t: True\n  s: !!str 5\n---\n"
@@ -69,7 +69,7 @@ def test_yaml_as_people_save_it(encoding, newline):
 @pytest.mark.parametrize(
     ("content", "problem"),
     [
-        ("a: 1".encode("utf-16-le"), "f:1: not UTF-8 text .*save the file as UTF-8"),
+        ("a: 1".encode("utf-16")[:-1], "f:1: not UTF-8 text .*save the file as UTF-8"),
         ("a: ééé\n\x1b[0m".encode(), r"f:2: the control character U\+001B"),
         (b"a:\n\tb: 1", "f:2: .*spaces, not tabs"),
         (b"a: 1\n---\nb: 2", "f:3: a second YAML document"),

@@ -19,6 +19,7 @@ from queueworker.engine.store import connection
 from queueworker.engine.store.connection import OtherMode
 from queueworker.engine.store.processes import Process, Processes
 from queueworker.errors import QueueworkerError, UsageError
+from queueworker.formats.yamlfile import YamlError
 from queueworker.kube.objects import Obj
 
 _REPORT_EVERY = 1
@@ -57,7 +58,7 @@ class Role:
 
     def __init__(self, context: Context) -> None:
         if context.catalog.missing:
-            raise UsageError("\n".join(context.catalog.missing))
+            raise YamlError(*context.catalog.missing)
         self.context = context
         self.identity = f"{self.name}-{socket.gethostname()}-{os.getpid()}-{token_hex(2)}"
         self.stop = threading.Event()

@@ -48,9 +48,7 @@ class ConfigFile:
             raise UsageError(content)
         loaded = loader.load(content, str(self._path), self._settings, self._namespace)
         if loaded.config is None:
-            raise UsageError(
-                "\n".join(finding.text for finding in loaded.findings if finding.level == "error")
-            )
+            raise yamlfile.YamlError(*(finding for finding in loaded.findings if finding.level == "error"))
         self.warnings = [finding.text for finding in loaded.findings]
         for finding in loaded.findings:
             logs.info("config-warning", warning=finding.text)

@@ -7,12 +7,11 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from queueworker.contract.optional import Finding
 from queueworker.errors import did_you_mean
 from queueworker.formats import yamlfile
 from queueworker.formats.schema import Section, problems, unknown_keys
 from queueworker.formats.selectors import LABEL_VALUE
-from queueworker.formats.yamlfile import Location
+from queueworker.formats.yamlfile import Finding, Location
 from queueworker.kube.objects import Obj, digest, pick
 from queueworker.syncs.maintenance import locks
 from queueworker.syncs.maintenance.checks.budgets import AnyLabel, HealthyFleet, MaxMaintenance
@@ -57,7 +56,7 @@ def load(content: bytes, name: str, settings: Settings | None = None, namespace:
     try:
         document = yamlfile.parse(content, name)
     except yamlfile.YamlError as error:
-        return Loaded(None, [Finding(yamlfile.line_in(str(error)), "error", str(error))])
+        return Loaded(None, list(error.findings))
     loader = _Loader(document)
     config = loader.config(settings or Settings(), namespace)
     if config and all(finding.level != "error" for finding in loader.findings):
@@ -226,7 +225,7 @@ class _Loader:
 
     def _mapping(self, data: object, at: Location, *known: str) -> Obj:
         if not isinstance(data, dict | None):
-            self._error(at, "expected a mapping of keys to values")
+            self._unusable(at, "expected a mapping of keys to values")
             return {}
         for key in (data or {}).keys() - set(known):
             self._warn((*at, key), f"unknown key{did_you_mean(key, known)}; it is ignored")
@@ -247,22 +246,20 @@ class _Loader:
         try:
             return interpolate(data, self._variables.get) if isinstance(data, str) else data
         except ValueError as error:
-            self._error(at, str(error))
+            self._unusable(at, str(error))
             return data
 
     def _error(self, at: Location, problem: str) -> None:
-        # What is already wrong makes its parts wrong too, and saying so would bury the cause.
         if not any(at[:length] in self._broken for length in range(len(at) + 1)):
-            self.findings.append(
-                Finding(self._document.line(at), "error", self._document.describe(at, problem))
-            )
-        if problem.startswith(("expected a mapping", "the variable")):
-            self._broken.add(at)
+            self.findings.append(self._document.error(at, problem))
+
+    def _unusable(self, at: Location, problem: str) -> None:
+        """Report a value of which nothing can be used. Further errors inside it would only bury this one."""
+        self._error(at, problem)
+        self._broken.add(at)
 
     def _warn(self, at: Location, problem: str) -> None:
-        self.findings.append(
-            Finding(self._document.line(at), "warning", self._document.describe(at, problem))
-        )
+        self.findings.append(self._document.warning(at, problem))
 
 
 def _fits_the_profile_label(name: str) -> bool:

@@ -149,6 +149,7 @@ class Inspection:
     errors: tuple[str, ...] = ()
     unknown: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()  # Whether these are errors depends on the node's own config.
+    line: int = 1  # Of the first error, where that is known.
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -160,7 +161,7 @@ def inspect(text: str) -> Inspection:
     try:
         config = _parse(text)
     except yamlfile.YamlError as error:
-        return Inspection("parse", (str(error),))
+        return Inspection("parse", (str(error),), line=error.findings[0].line)
     if not isinstance(config, dict):
         return Inspection("parse", ("the key kubelet is missing or empty, or holds no mapping",))
     given = {name: config[name] for name in FIELDS if config.get(name) is not None}

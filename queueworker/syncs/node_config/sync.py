@@ -8,13 +8,13 @@ from typing import Any
 
 from queueworker.contract.actions import Action, Create, Delete, NodePatch, Obstacle, Patch
 from queueworker.contract.key import Key
-from queueworker.contract.optional import Files, Finding, Validation
+from queueworker.contract.optional import Files, Validation
 from queueworker.contract.plan import Plan, Report
 from queueworker.contract.sync import Source, Sync
 from queueworker.contract.view import Cache, View
-from queueworker.errors import UsageError
 from queueworker.formats import yamlfile
 from queueworker.formats.times import timestamp
+from queueworker.formats.yamlfile import Finding, YamlError
 from queueworker.kube import objects
 from queueworker.kube.objects import CONFIG_MAPS, NODES, Obj, Resource, annotations_of, id_of, name_of, pick
 from queueworker.kube.patches import annotating, difference
@@ -41,8 +41,8 @@ class NodeConfigSync(Sync):
         if not (path := self.settings.init):
             return None
         text = yamlfile.decode(yamlfile.read_bytes(path), str(path))
-        if errors := kubelet.inspect(text).errors:
-            raise UsageError("\n".join(f"{path}: {error}" for error in errors))
+        if (found := kubelet.inspect(text)).errors:
+            raise YamlError(*(Finding(found.line, "error", f"{path}: {error}") for error in found.errors))
         return text
 
     def files(self) -> Files:

@@ -27,6 +27,7 @@ class Obstacle:
 
     cause: str
     blocked: bool = False  # Something declined it for now, such as a PodDisruptionBudget, which is no error.
+    is_ambiguous: bool = False  # Several PodDisruptionBudgets select the pod, and none was named.
     untried: bool = False  # The run's time was up, so the next run should try it.
 
 

@@ -23,19 +23,19 @@ class Shelf(Protocol):
 
 
 class Answers:
-    def __init__(self, shelf: Shelf | None = None) -> None:
-        self._shelf = shelf
+    def __init__(self, shelf: Shelf | None = None, clock: Callable[[], float] = time.monotonic) -> None:
+        self._shelf, self._clock = shelf, clock
         self._known: dict[str, tuple[Obj, float]] = {}
 
     def recent(self, question: object, seconds: float, ask: Callable[[], Any]) -> Any:
         """Question and answer are JSON. A failure is kept too, for as long as the server has asked."""
         id = digest(question)
         answer, expires = self._known.get(id, ({}, 0))
-        if expires <= time.monotonic():
+        if expires <= self._clock():
             answer, left = (self._shelf and self._shelf.get(id)) or self._ask(id, seconds, ask)
             if len(self._known) > _MOST_KEPT:
                 self._known.clear()
-            self._known[id] = (answer, time.monotonic() + left)
+            self._known[id] = (answer, self._clock() + left)
         if "error" in answer:
             raise QueueworkerError(answer["error"])
         return answer["value"]

@@ -23,6 +23,11 @@ def label_tag(key: str, value: str) -> str:
     return f"label:{key}={value}"
 
 
+def with_wildcards(tags: Iterable[str]) -> set[str]:
+    """A waiter may ask for any value of a label, which it writes as `KEY=*`."""
+    return {each for tag in tags for each in (tag, tag.partition("=")[0] + "=*")}
+
+
 class Query(NamedTuple):
     """Asks for the objects that have all of some tags."""
 

@@ -22,6 +22,10 @@ def _holds(expression: Obj, labels: Mapping[str, str]) -> bool:
     return cases.get(expression["operator"], False)
 
 
+def is_cordoned(node: Obj) -> bool:
+    return bool(dig(node, "spec", "unschedulable"))
+
+
 def taints_of(node: Obj) -> list[Obj]:
     return dig(node, "spec", "taints") or []
 
@@ -44,6 +48,11 @@ def may_run_on(pod: Obj, node: Obj) -> bool:
         and any(selects(term, labels) for term in dig(required, "nodeSelectorTerms") or [{}])
         and all(tolerates(pod, taint) for taint in taints_of(node) if taint["effect"] != "PreferNoSchedule")
     )
+
+
+def is_managed(pod: Obj) -> bool:
+    """Say whether a controller would replace it."""
+    return any(owner.get("controller") for owner in dig(pod, "metadata", "ownerReferences") or ())
 
 
 def has_finished(pod: Obj) -> bool:

@@ -2,7 +2,6 @@
 
 import pytest
 
-from queueworker.contract.actions import Notify, Obstacle
 from queueworker.kube.objects import labels_of
 from queueworker.syncs.maintenance import cordons, loader
 from queueworker.syncs.maintenance.state import IN_MAINTENANCE, OPERATIONAL, REQUIRED, STATE_LABEL
@@ -21,10 +20,6 @@ def stoppable(check="stop", **options):
 
 def hook(**config):
     return {"hook": ("webhook", {"url": "http://x", "message": "m"} | config, {"type": "periodic"})}
-
-
-def failing(plan):
-    return {action.id: Obstacle("down") for action in plan.actions if isinstance(action, Notify)}
 
 
 def begin_drain(world):
@@ -59,16 +54,19 @@ def test_a_check_that_fails_holds_the_chain_unless_it_makes_no_difference(world)
 def test_it_wins_over_a_notifier_that_keeps_failing(world, previous):
     world = world(stoppable(enter="", notify="hook"), STOP, notify=hook())
     world.add("n", DUE | {STATE_LABEL: IN_MAINTENANCE}, data(default=[IN_MAINTENANCE, previous]))
-    assert world.step(obstacles=failing).error
+    world.failing_notifiers = {"hook"}
+    assert world.step().error
     world.edit("n", {"metadata": {"labels": {"stop": ""}}})
-    world.step(obstacles=failing)
+    world.step()
     assert state_of(world.node()) == REQUIRED
 
 
 def test_an_optional_notifier_is_retried_and_holds_nothing_back(world):
     world = world({"default": cycle(enter="mark", notify="hook")}, None, MARK, hook(optional=True))
     world.add("n", DUE, data({"hook": "2026-03-09T11:59:00Z"}))
-    plans = [world.step(obstacles=failing) for _ in range(5)]
+    world.failing_notifiers = {"hook"}
+    plans = [world.step() for _ in range(5)]
+    world.failing_notifiers = set()
     assert "marked" in labels_of(world.node())
     last = plans[-1]
     assert (last.error, last.node_patch, last.warnings[0].reason, round(last.again)) == (

@@ -149,12 +149,9 @@ def test_a_failed_message_holds_the_entry_and_the_others_do_not_repeat(world):
         {"default": cycle(enter="drain", notify="good && bad")}, notify={"good": hook(), "bad": hook()}
     )
     world.add("n", DUE | INSIDE, data(default=[IN_MAINTENANCE, REQUIRED]))
-
-    def bad_fails(plan):
-        return {notify.id: Obstacle("down") for notify in plan.actions if notify.notifier == "bad"}
-
-    world.step(obstacles=bad_fails)
-    again = world.step(obstacles=bad_fails, seconds=1)
+    world.failing_notifiers = {"bad"}
+    world.step()
+    again = world.step(seconds=1)
     assert [notify.notifier for notify in again.actions] == ["bad"]
     assert (again.node_patch, world.node()["spec"]) == (None, {})
 
@@ -229,7 +226,8 @@ def test_an_admission_waits_until_earlier_label_edits_are_stored(world):
 def test_a_shared_notifier_retries_for_the_profile_that_failed(world):
     world = world({name: {REQUIRED: {"notify": "hook"}} for name in "ab"}, notify={"hook": hook()})
     world.add("n", BOTH, data(a=[REQUIRED, OPERATIONAL], b=[REQUIRED, OPERATIONAL]))
-    world.step(obstacles=lambda plan: {plan.actions[1].id: Obstacle("429")})
+    world.deliver = lambda message: Obstacle("429") if message.cause.startswith("b ") else None
+    world.step()
     assert "b" in [notify.cause.split()[0] for notify in world.plan().actions]
 
 

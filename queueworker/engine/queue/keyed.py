@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import orjson
 
-from queueworker.contract.view import Failure
+from queueworker.contract.view import Failure, with_wildcards
 from queueworker.engine.queue.outcomes import Result
 from queueworker.engine.queue.script import RQ_PREFIX, Script, millis
 from queueworker.engine.store import watcher_lock
@@ -53,8 +53,7 @@ class KeyedQueue:
     def feed(self, term: Term, calls: list[RedisCall], wakeups: Wakeups) -> bool:
         """Change the snapshots and add the keys that this causes in one step, unless the term is over."""
         fence = {"key": watcher_lock.KEY, "token": term.token}
-        # A waiter may ask for any value of a label, which it writes as `KEY=*`.
-        changed = {t: True for tag in wakeups.tags for t in (tag, tag.partition("=")[0] + "=*")}
+        changed = dict.fromkeys(with_wildcards(wakeups.tags), True)
         arguments = {"fence": fence, "calls": calls, "changed": changed or None}
         keys = {"events": list(wakeups.events), "keys": list(wakeups.resyncs), "priority": "resync"}
         return bool(self.script("add", q=self.name, **keys, **arguments))

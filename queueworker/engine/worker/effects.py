@@ -110,7 +110,7 @@ class Effects:
             self._remember(patch, current)
             raise
         except KubeError as error:
-            self._failed(patch, str(error))
+            self._failed(patch, Obstacle(str(error)))
             if patch.otherwise and not error.transient:
                 self._patch(replace(patch.otherwise, target=patch.target))
             raise
@@ -130,7 +130,7 @@ class Effects:
         except Conflict as error:
             raise OutOfDate from error
         except KubeError as error:
-            return self._failed(create, str(error))
+            return self._failed(create, Obstacle(str(error)))
         self._recorder.record(self._key, create.change())
         return None
 
@@ -149,7 +149,7 @@ class Effects:
             # Only a failure is remembered, and then no worker calls that destination for a while.
             self._tools.answers.recent(["notify", notify.destination], 0, lambda: notify.deliver(self._kube))
         except Exception as error:
-            return self._failed(notify, describe(error))
+            return self._failed(notify, Obstacle(describe(error)))
         self.done[notify.id] = None
         self._recorder.record(self._key, notify.change())
         return None
@@ -165,16 +165,18 @@ class Effects:
             if evictions.remove(self._kube, evict):
                 self._recorder.emit(evict.event)
                 self._recorder.record(self._key, evict.change())
-        except (evictions.Blocked, KubeError) as error:
-            return self._failed(evict, str(error), blocked=isinstance(error, evictions.Blocked))
+        except evictions.Blocked as blocked:
+            return self._failed(evict, blocked.obstacle)
+        except KubeError as error:
+            return self._failed(evict, Obstacle(str(error)))
         return None
 
-    def _failed(self, action: Action, cause: str, *, blocked: bool = False) -> Obstacle:
+    def _failed(self, action: Action, obstacle: Obstacle) -> Obstacle:
         """A failure that repeats is journalled once, or it would soon push everything else out."""
-        change, result = action.change(), f"{'blocked' if blocked else 'failed'}: {cause}"
+        change, result = action.change(), f"{'blocked' if obstacle.blocked else 'failed'}: {obstacle.cause}"
         if self._first_time(digest([change.object, result])):
             self._recorder.record(self._key, change, result)
-        return Obstacle(cause, blocked)
+        return obstacle
 
     def _first_time(self, id: str) -> bool:
         was_done, self.done[id] = self._was_done(id), None

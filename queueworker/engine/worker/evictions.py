@@ -2,14 +2,18 @@
 
 import re
 
-from queueworker.contract.actions import Evict
+from queueworker.contract.actions import Evict, Obstacle
+from queueworker.kube import disruptions
 from queueworker.kube.client import Kube
 from queueworker.kube.failures import ApiError, Conflict, NotFound
-from queueworker.kube.objects import PODS, id_of, pick, uid_of
+from queueworker.kube.objects import PODS, Obj, id_of, pick, uid_of
 
 
 class Blocked(Exception):
     """A PodDisruptionBudget or a webhook does not let the pod go now."""
+
+    def __init__(self, cause: str, *, is_ambiguous: bool = False) -> None:
+        self.obstacle = Obstacle(cause, blocked=True, is_ambiguous=is_ambiguous)
 
 
 def remove(kube: Kube, evict: Evict) -> bool:
@@ -26,17 +30,20 @@ def remove(kube: Kube, evict: Evict) -> bool:
     except (NotFound, Conflict):
         return False
     except ApiError as error:
-        if cause := _what_blocks(error, pod["metadata"]["namespace"]):
-            raise Blocked(cause) from error
+        if blocked := _what_blocks(error, pod):
+            raise blocked from error
         raise
     return True
 
 
-def _what_blocks(error: ApiError, namespace: str) -> str | None:
+def _what_blocks(error: ApiError, pod: Obj) -> Blocked | None:
+    """The API server tells these cases apart, and names the budget, only in its words."""
     if "more than one PodDisruptionBudget" in error.message:
-        return f"more than one PodDisruptionBudget in {namespace} selects it; make their selectors disjoint"
+        return Blocked(disruptions.several_select(pod), is_ambiguous=True)
     for cause in error.details.get("causes") or ():
         if cause.get("reason") == "DisruptionBudget":
             found = re.search(r"budget (\S+)", cause.get("message", ""))
-            return f"PodDisruptionBudget {namespace}/{found[1] if found else '?'} allows no disruption"
-    return error.message if error.status == 429 and error.is_about_one_object else None
+            return Blocked(
+                disruptions.allows_none(f"{pod['metadata']['namespace']}/{found[1] if found else '?'}")
+            )
+    return Blocked(error.message) if error.status == 429 and error.is_about_one_object else None

@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import datetime
 from math import ceil
 
-from queueworker.contract.actions import Change, Evict
+from queueworker.contract.actions import Change, Evict, Obstacle
 from queueworker.contract.pauses import scope_of
 from queueworker.errors import QueueworkerError
 from queueworker.formats.times import format_duration
@@ -106,7 +106,7 @@ class Look:
             self._progress.actions.append(eviction := self._eviction(pod))
             obstacle = self._progress.obstacles.get(eviction.id)
             if obstacle and not obstacle.untried:
-                cause = self._with_budgets(pod, obstacle.cause)
+                cause = self._with_budgets(pod, obstacle)
                 refusals[eviction.id] = {
                     "cause": cause,
                     "blocked": obstacle.blocked,
@@ -116,9 +116,10 @@ class Look:
                 self._progress.again_in(0)  # Time ran out, or whatever refused this pod has relented.
         return refusals
 
-    def _with_budgets(self, pod: Obj, cause: str) -> str:
+    def _with_budgets(self, pod: Obj, obstacle: Obstacle) -> str:
         """The API server does not name the budgets when there are several."""
-        if "more than one PodDisruptionBudget" in cause:
+        cause = obstacle.cause
+        if obstacle.is_ambiguous:
             view, namespace = self._view, pod["metadata"]["namespace"]
             with suppress(KubeError):
                 budgets = view.once(

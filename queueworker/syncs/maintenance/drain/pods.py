@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from queueworker.contract.view import View
 from queueworker.kube.objects import NODES, Obj, annotations_of, dig, id_of, is_deleting, labels_of
-from queueworker.kube.scheduling import CORDON_TAINT, has_finished, may_run_on, tolerates
+from queueworker.kube.scheduling import CORDON_TAINT, has_finished, is_managed, may_run_on, tolerates
 from queueworker.syncs.maintenance import index
 from queueworker.syncs.maintenance.triggers import Eviction
 
@@ -82,9 +82,7 @@ def traits(pod: Obj) -> set[str]:
     """Give the values of `protect` that apply to a pod."""
     cases = {
         "emptyDir": any("emptyDir" in volume for volume in dig(pod, "spec", "volumes") or ()),
-        "unmanaged": not any(
-            owner.get("controller") for owner in dig(pod, "metadata", "ownerReferences") or ()
-        ),
+        "unmanaged": not is_managed(pod),
         "doNotDisrupt": bool(_DO_NOT_DISRUPT.items() & annotations_of(pod).items()),
     }
     return {name for name, applies in cases.items() if applies}

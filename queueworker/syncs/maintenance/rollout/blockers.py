@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from queueworker.contract.view import View
-from queueworker.kube.objects import DISRUPTION_BUDGETS, PODS, Obj, condition_of, dig, id_of, labels_of
+from queueworker.kube.disruptions import keeps
+from queueworker.kube.objects import DISRUPTION_BUDGETS, PODS, Obj, dig, id_of, labels_of
 from queueworker.kube.scheduling import selects
 from queueworker.syncs.maintenance.drain import pods
 from queueworker.syncs.maintenance.triggers import Eviction
@@ -23,9 +24,7 @@ def blocked(view: View, drains: Mapping[str, Eviction], namespace: str) -> Itera
         for pod in view.reader.items(PODS, where, labelSelector=",".join(map("=".join, common)), limit=1000):
             node = pod["spec"].get("nodeName")
             names = [
-                id_of(b)
-                for b in budgets
-                if selects(b["spec"]["selector"], labels_of(pod)) and _guards(b, pod)
+                id_of(b) for b in budgets if selects(b["spec"]["selector"], labels_of(pod)) and keeps(b, pod)
             ]
             if (
                 names
@@ -33,12 +32,3 @@ def blocked(view: View, drains: Mapping[str, Eviction], namespace: str) -> Itera
                 and pods.sort([pod], drains[node], view, namespace, lambda _: False).leaving
             ):
                 yield {"node": node, "pod": id_of(pod), "budgets": names}
-
-
-def _guards(budget: Obj, pod: Obj) -> bool:
-    """The API server lets a pending pod go, and one that is not ready while enough others are."""
-    if dig(pod, "status", "phase") == "Pending":
-        return False
-    is_short = (dig(budget, "status", "currentHealthy") or 0) < (dig(budget, "status", "desiredHealthy") or 1)
-    keeps_unready = is_short and budget["spec"].get("unhealthyPodEvictionPolicy") != "AlwaysAllow"
-    return dig(condition_of(pod, "Ready"), "status") == "True" or keeps_unready

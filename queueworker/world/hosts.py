@@ -1,0 +1,69 @@
+"""Plays each node's agent, and its kubelet as far as a reboot goes."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import partial
+
+from queueworker.agent.node_agents import NODE_AGENTS, REBOOT, open_order, seconds_left
+from queueworker.formats.times import timestamp
+from queueworker.kube.objects import NODES, Obj, Resource, dig, name_of, pick
+from queueworker.world.clock import Clock
+from queueworker.world.cluster import Cluster
+
+
+@dataclass
+class Host:
+    """How one machine behaves, and what it has done."""
+
+    action_seconds: float = 120  # A reboot takes this long too.
+    fails: bool = False  # The command of each action exits with an error.
+    comes_back: bool = True  # Otherwise it stays down after a reboot.
+    started: list[str] = field(default_factory=list)
+
+
+class Hosts:
+    def __init__(self, cluster: Cluster, clock: Clock) -> None:
+        self.all: dict[str, Host] = defaultdict(Host)
+        self._cluster, self._clock = cluster, clock
+        cluster.watchers.append(self._see)
+
+    def start_agent(self, node: str, *, reboot_required: bool) -> Host:
+        status = {"bootID": "boot-0", "rebootRequired": reboot_required}
+        self._cluster.patch(NODES, node, {"status": {"nodeInfo": pick(status, "bootID")}})
+        self._cluster.save(NODE_AGENTS, {"metadata": {"name": node}, "status": status})
+        return self.all[node]
+
+    def _see(self, resource: Resource, old: Obj | None, new: Obj | None) -> None:
+        if resource == NODE_AGENTS and new and open_order(new):
+            self._clock.after(0, partial(self._start, name_of(new)))
+
+    def _start(self, node: str) -> None:
+        agent, host = self._cluster.get(NODE_AGENTS, node), self.all[node]
+        if not (order := open_order(agent)) or seconds_left(order, self._clock.now) <= 0:
+            return
+        host.started.append(order["action"])
+        started = {"state": "Started", "bootID": dig(agent, "status", "bootID"), "message": None}
+        self._report(node, {"order": pick(order, "id", "action") | started})
+        if host.fails:
+            self._report(node, {"order": {"state": "Failed", "message": "its command exited with 1"}})
+        elif order["action"] != REBOOT:
+            self._clock.after(
+                host.action_seconds, partial(self._report, node, {"order": {"state": "Succeeded"}})
+            )
+        else:
+            self._set_ready(node, "Unknown")
+            if host.comes_back:
+                self._clock.after(host.action_seconds, partial(self.boot, node))
+
+    def boot(self, node: str) -> None:
+        boot = {"bootID": f"boot-{len(self.all[node].started)}"}
+        self._report(node, boot | {"rebootRequired": False, "order": {"state": "Succeeded"}})
+        self._cluster.patch(NODES, node, {"status": {"nodeInfo": boot}})
+        self._set_ready(node, "True")
+
+    def _report(self, node: str, status: Obj) -> None:
+        self._cluster.patch(NODE_AGENTS, node, {"status": status})
+
+    def _set_ready(self, node: str, status: str) -> None:
+        ready = {"type": "Ready", "status": status, "lastTransitionTime": timestamp(self._clock.now)}
+        self._cluster.set_conditions(NODES, node, [ready])

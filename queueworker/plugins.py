@@ -7,7 +7,7 @@ from queueworker.contract.node_sync import Decision, NodeSync
 from queueworker.formats.schema import Seconds
 
 if TYPE_CHECKING:
-    from queueworker.syncs.maintenance.plugin import Check, Message, Notifier, Step, Trigger
+    from queueworker.syncs.maintenance.plugin.kinds import Check, Message, Notifier, Step, Trigger
 
 __all__ = ["Check", "Decision", "Message", "NodeSync", "Notifier", "Seconds", "Step", "Trigger"]
 
@@ -15,5 +15,5 @@ __all__ = ["Check", "Decision", "Message", "NodeSync", "Notifier", "Seconds", "S
 def __getattr__(name: str) -> object:
     """The names of maintenance are loaded on first use, so that a sync does not depend on it."""
     if name in __all__:
-        return getattr(import_module("queueworker.syncs.maintenance.plugin"), name)
+        return getattr(import_module("queueworker.syncs.maintenance.plugin.kinds"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

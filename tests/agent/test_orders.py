@@ -8,9 +8,9 @@ import pytest
 from queueworker.agent.node_agents import NODE_AGENTS, open_order
 from queueworker.formats.times import timestamp, utcnow
 from queueworker.kube.objects import CRDS, PODS, dig, labels_of, uid_of
-from queueworker.syncs.maintenance.state import IN_MAINTENANCE, OPERATIONAL
 from tests.faults.checker import order_violations
 from tests.support.maintenance import History, config_text, cycle, go, state_of, use
+from tests.support.names import IN_MAINTENANCE, OPERATIONAL
 from tests.support.rig import until
 
 

@@ -9,10 +9,8 @@ from pathlib import Path
 from queueworker.kube.client import STRATEGIC
 from queueworker.kube.objects import NODES, labels_of
 from queueworker.sandbox.processes import QUEUEWORKER
-from queueworker.syncs.maintenance.places import PLACE
-from queueworker.syncs.maintenance.state import DATA, STATE_LABEL
-from queueworker.syncs.maintenance.visits import VISITS
 from tests.benchmarks.stage import Arrivals, Meter, in_parallel, name
+from tests.support.names import DATA, PLACE, STATE_LABEL, VISITS
 from tests.support.rig import ROLES
 
 MARKS = {

@@ -7,11 +7,11 @@ from statistics import median, quantiles
 
 from queueworker.agent.node_agents import NODE_AGENTS, find_or_create
 from queueworker.kube.objects import labels_of
-from queueworker.syncs.maintenance.state import OPERATIONAL, REQUIRED, STATE_LABEL
 from tests.benchmarks.contenders import MARKS, contender, marked, requests
 from tests.benchmarks.results import record
 from tests.benchmarks.stage import Arrivals, name
 from tests.support.maintenance import config_text, go, use
+from tests.support.names import OPERATIONAL, REQUIRED, STATE_LABEL
 from tests.support.relay import Relay
 from tests.support.rig import until
 

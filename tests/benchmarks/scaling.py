@@ -6,11 +6,11 @@ from contextlib import closing
 
 from queueworker.kube.objects import dig, labels_of
 from queueworker.sandbox.fleet import MACHINES, small_crd
-from queueworker.syncs.maintenance.state import IN_MAINTENANCE, REQUIRED, STATE_LABEL
 from tests.benchmarks.contenders import contender, marked, requests, unmark
 from tests.benchmarks.results import record
 from tests.benchmarks.stage import Arrivals, Meter, in_parallel, name
 from tests.support.maintenance import config_text, cycle, go, use
+from tests.support.names import IN_MAINTENANCE, REQUIRED, STATE_LABEL
 from tests.support.relay import Relay
 from tests.support.rig import until
 

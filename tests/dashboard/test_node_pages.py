@@ -1,8 +1,8 @@
 import re
 
 from queueworker.sandbox.fleet import MASTER
-from queueworker.syncs.maintenance.state import DATA, IN_MAINTENANCE, STATE_LABEL
 from tests.support.maintenance import config_text, cycle, data, use
+from tests.support.names import DATA, IN_MAINTENANCE, STATE_LABEL
 from tests.support.rig import until
 
 MARKUP = "<img src=x onerror=document.title='run'><script>document.title='run'</script>"

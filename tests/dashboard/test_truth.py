@@ -15,11 +15,11 @@ from queueworker.kube.objects import NODES, labels_of, name_of
 from queueworker.sandbox.fleet import MACHINES, small_crd
 from queueworker.sandbox.processes import free_port
 from queueworker.sandbox.servers import RedisServer
-from queueworker.syncs.maintenance.state import DATA, IN_MAINTENANCE, PROFILE_LABEL, STATE_LABEL
 from tests.dashboard.conftest import Dashboard
 from tests.faults.faults import frozen, restart_redis
 from tests.support.draining import DUE, kubectl, protect
 from tests.support.maintenance import config_text, cycle, use
+from tests.support.names import DATA, IN_MAINTENANCE, PROFILE_LABEL, STATE_LABEL
 from tests.support.receiver import Receiver
 from tests.support.rig import own_rig, until
 

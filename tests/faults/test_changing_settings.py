@@ -11,9 +11,9 @@ from queueworker.kube.objects import condition_of, dig
 from queueworker.kube.patches import merged
 from queueworker.reports.journal import Query, recent
 from queueworker.sandbox.fleet import MACHINES, MASTER, small_crd
-from queueworker.syncs.maintenance.state import IN_MAINTENANCE, REQUIRED
 from queueworker.syncs.node_config import kubelet, records
 from tests.support.maintenance import History, config_text, cycle, state_of
+from tests.support.names import IN_MAINTENANCE, REQUIRED
 from tests.support.rig import ROLES, until
 
 # For each setting, a value other than the one that a run begins with.

@@ -18,18 +18,12 @@ from queueworker.kube.objects import (
     uid_of,
 )
 from queueworker.sandbox.fleet import MASTER
-from queueworker.syncs.maintenance.state import (
-    IN_MAINTENANCE,
-    OPERATIONAL,
-    PROFILE_LABEL,
-    REQUIRED,
-    STATE_LABEL,
-)
 from tests.faults import soak
 from tests.faults.checker import Checker
 from tests.faults.churn import finish_deleted_pods
 from tests.faults.world import ROLE
 from tests.support.maintenance import config_text, cycle, data, go, state_of, use
+from tests.support.names import IN_MAINTENANCE, OPERATIONAL, PROFILE_LABEL, REQUIRED, STATE_LABEL
 from tests.support.receiver import Receiver
 from tests.support.rig import own_rig, until
 

@@ -8,10 +8,10 @@ from queueworker import WriteOutcomeUnknown, logs
 from queueworker.engine.store.connection import address, connect, explain
 from queueworker.errors import UsageError
 from queueworker.sandbox.processes import free_port
-from queueworker.syncs.maintenance.state import IN_MAINTENANCE, OPERATIONAL
 from tests.faults.checker import Checker
 from tests.faults.sentinel import Replicated, server_in, valkey
 from tests.support.maintenance import config_text, cycle, use
+from tests.support.names import IN_MAINTENANCE, OPERATIONAL
 from tests.support.probes import Listener
 from tests.support.rig import until
 

@@ -6,8 +6,8 @@ import signal
 import pytest
 
 from queueworker.sandbox.fleet import MASTER
-from queueworker.syncs.maintenance.state import OPERATIONAL
 from tests.support.maintenance import config_text, state_of, use
+from tests.support.names import OPERATIONAL
 from tests.support.probes import Listener
 from tests.support.rig import until
 

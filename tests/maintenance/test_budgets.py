@@ -9,15 +9,8 @@ from itertools import pairwise
 import pytest
 
 from queueworker.kube.objects import LEASES, annotations_of, labels_of, name_of
-from queueworker.syncs.maintenance.state import (
-    DATA,
-    IN_MAINTENANCE,
-    OPERATIONAL,
-    PROFILE_LABEL,
-    REQUIRED,
-    STATE_LABEL,
-)
 from tests.support.maintenance import History, config_text, cycle, data, go, state_of, use
+from tests.support.names import DATA, IN_MAINTENANCE, OPERATIONAL, PROFILE_LABEL, REQUIRED, STATE_LABEL
 from tests.support.probes import Listener
 from tests.support.rig import until
 

@@ -3,15 +3,8 @@ from itertools import pairwise
 
 import pytest
 
-from queueworker.syncs.maintenance.state import (
-    DATA,
-    IN_MAINTENANCE,
-    OPERATIONAL,
-    PROFILE_LABEL,
-    REQUIRED,
-    STATE_LABEL,
-)
 from tests.support.maintenance import cycle, data
+from tests.support.names import DATA, IN_MAINTENANCE, OPERATIONAL, PROFILE_LABEL, REQUIRED, STATE_LABEL
 
 INSIDE = {STATE_LABEL: IN_MAINTENANCE}
 

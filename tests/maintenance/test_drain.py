@@ -11,9 +11,9 @@ from queueworker.kube.objects import (
     uid_of,
     version_of,
 )
-from queueworker.syncs.maintenance.state import DATA, IN_MAINTENANCE, OPERATIONAL, REQUIRED, STATE_LABEL
 from tests.support.draining import DUE, drained, pods, use_drain
 from tests.support.maintenance import History, config_text, cycle, data, state_of, use
+from tests.support.names import DATA, IN_MAINTENANCE, OPERATIONAL, REQUIRED, STATE_LABEL
 from tests.support.rig import BUDGETS, until
 
 DRAINED = {"drained": ("alterLabel", {"key": "drained"})}

@@ -5,7 +5,6 @@ import re
 import pytest
 
 from queueworker.kube.objects import PODS, Resource, condition_of, dig, name_of
-from queueworker.syncs.maintenance.state import IN_MAINTENANCE, OPERATIONAL
 from tests.support.draining import (
     DUE,
     OWNED,
@@ -19,6 +18,7 @@ from tests.support.draining import (
     use_drain,
 )
 from tests.support.maintenance import state_of
+from tests.support.names import IN_MAINTENANCE, OPERATIONAL
 from tests.support.rig import BUDGETS, own_rig, until
 
 OURS = OWNED | {"namespace": "queueworker", "labels": {"app.kubernetes.io/name": "queueworker"}}

@@ -7,9 +7,9 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from queueworker.kube.objects import NODES, labels_of
-from queueworker.syncs.maintenance.loader import load
-from queueworker.syncs.maintenance.state import IN_MAINTENANCE, OPERATIONAL, PROFILE_LABEL, REQUIRED
+from queueworker.syncs.maintenance.file.loader import load
 from tests.support.maintenance import config_text, go
+from tests.support.names import IN_MAINTENANCE, OPERATIONAL, PROFILE_LABEL, REQUIRED
 
 TRIGGERS = {
     "take": ("alterLabel", {"key": "lock"}),

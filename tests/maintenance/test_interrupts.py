@@ -3,9 +3,10 @@
 import pytest
 
 from queueworker.kube.objects import labels_of
-from queueworker.syncs.maintenance import cordons, loader
-from queueworker.syncs.maintenance.state import IN_MAINTENANCE, OPERATIONAL, REQUIRED, STATE_LABEL
+from queueworker.syncs.maintenance.file import loader
+from queueworker.syncs.maintenance.record import cordons
 from tests.support.maintenance import config_text, cycle, data, go, state_of
+from tests.support.names import IN_MAINTENANCE, OPERATIONAL, REQUIRED, STATE_LABEL
 
 DUE = {"due": ""}
 MARK = {"mark": ("alterLabel", {"key": "marked"})}

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from queueworker.syncs.maintenance import state
 from queueworker.syncs.maintenance.languages.expressions import Expression
 from queueworker.syncs.maintenance.languages.interpolation import interpolate
 from queueworker.syncs.maintenance.languages.templates import Template
+from queueworker.syncs.maintenance.record import state
 
 
 def soup(*pieces):

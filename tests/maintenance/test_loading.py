@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from queueworker.syncs.maintenance.file import ConfigFile
-from queueworker.syncs.maintenance.loader import load
-from queueworker.syncs.maintenance.state import REQUIRED
+from queueworker.syncs.maintenance.file.disk import ConfigFile
+from queueworker.syncs.maintenance.file.loader import load
 from tests.support.maintenance import config_text, cycle, go, state_of, use
+from tests.support.names import REQUIRED
 from tests.support.rig import real_data, until
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"

@@ -14,10 +14,10 @@ from queueworker.errors import QueueworkerError
 from queueworker.kube.objects import LEASES
 from queueworker.sandbox.processes import free_port
 from queueworker.sandbox.programs import program
-from queueworker.syncs.maintenance import endpoints
-from queueworker.syncs.maintenance.notifiers.mail import Mail
-from queueworker.syncs.maintenance.state import IN_MAINTENANCE, REQUIRED, STATE_LABEL
+from queueworker.syncs.maintenance.notify.mail import Mail
+from queueworker.syncs.maintenance.plugin import endpoints
 from tests.support.maintenance import cycle, data
+from tests.support.names import IN_MAINTENANCE, REQUIRED, STATE_LABEL
 
 TEXT = '<!channel> & "x"\r\nBcc: eve@example.com'
 MESSAGE = '<https://example.com|see> {{ index .Node.Annotations "note" }}'

@@ -12,9 +12,9 @@ import yaml
 from queueworker.kube.failures import KubeError
 from queueworker.kube.patches import merged
 from queueworker.sandbox.processes import free_port, running, wait_until_up
-from queueworker.syncs.maintenance.loader import load
-from queueworker.syncs.maintenance.state import IN_MAINTENANCE, PROFILE_LABEL, REQUIRED
+from queueworker.syncs.maintenance.file.loader import load
 from tests.support.maintenance import config_text, cycle, data, state_of, use
+from tests.support.names import IN_MAINTENANCE, PROFILE_LABEL, REQUIRED
 from tests.support.probes import Listener
 from tests.support.rig import until
 

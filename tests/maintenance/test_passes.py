@@ -6,17 +6,17 @@ import pytest
 from queueworker.contract.actions import Obstacle
 from queueworker.kube.objects import annotations_of, labels_of
 from queueworker.plugins import Trigger
-from queueworker.syncs.maintenance.cordons import CORDON
-from queueworker.syncs.maintenance.places import PLACE
-from queueworker.syncs.maintenance.state import (
+from tests.support.maintenance import cycle, data, go, state_of
+from tests.support.names import (
+    CORDON,
     DATA,
     IN_MAINTENANCE,
     OPERATIONAL,
+    PLACE,
     PROFILE_LABEL,
     REQUIRED,
     STATE_LABEL,
 )
-from tests.support.maintenance import cycle, data, go, state_of
 
 DUE = {"due": ""}
 INSIDE = {STATE_LABEL: IN_MAINTENANCE}

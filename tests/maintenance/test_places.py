@@ -5,18 +5,20 @@ from itertools import product, starmap
 import pytest
 
 from queueworker.kube.objects import annotations_of, labels_of
-from queueworker.syncs.maintenance.cordons import CHAINS, CORDON, DRAINED
-from queueworker.syncs.maintenance.places import PLACE
-from queueworker.syncs.maintenance.state import (
+from tests.support.maintenance import cycle, data, go, state_of
+from tests.support.names import (
+    CHAINS,
+    CORDON,
     DATA,
+    DRAINED,
     IN_MAINTENANCE,
     OPERATIONAL,
+    PLACE,
     PROFILE_LABEL,
     REQUIRED,
     STATE_LABEL,
+    VISITS,
 )
-from queueworker.syncs.maintenance.visits import VISITS
-from tests.support.maintenance import cycle, data, go, state_of
 
 LABELS = {"due": "", "zone": "a", PROFILE_LABEL: "p"}
 ROOM = {"room": ("maxMaintenance", {"max": 1, "profile": "p", "groupBy": "zone"})}

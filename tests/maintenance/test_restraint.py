@@ -10,9 +10,9 @@ from queueworker.engine.store import counters
 from queueworker.errors import QueueworkerError
 from queueworker.kube.objects import PODS
 from queueworker.sandbox.fleet import MASTER
-from queueworker.syncs.maintenance import endpoints
-from queueworker.syncs.maintenance.state import IN_MAINTENANCE, OPERATIONAL, REQUIRED, STATE_LABEL
+from queueworker.syncs.maintenance.plugin import endpoints
 from tests.support.maintenance import config_text, cycle, data, state_of, use
+from tests.support.names import IN_MAINTENANCE, OPERATIONAL, REQUIRED, STATE_LABEL
 from tests.support.rig import BUDGETS, until
 
 ROLES = ("watch", "work", "work", "write")

@@ -4,8 +4,8 @@ from contextlib import closing
 import pytest
 
 from queueworker.sandbox.fleet import MASTER
-from queueworker.syncs.maintenance.state import REQUIRED, STATE_LABEL
 from tests.support.maintenance import config_text, cycle, data, use
+from tests.support.names import REQUIRED, STATE_LABEL
 from tests.support.receiver import Receiver
 
 

@@ -3,8 +3,8 @@ import json
 from queueworker.kube.client import MERGE
 from queueworker.kube.objects import NODES, labels_of
 from queueworker.sandbox.fleet import MASTER
-from queueworker.syncs.maintenance.state import STATE_LABEL
 from tests.support.maintenance import config_text, use
+from tests.support.names import STATE_LABEL
 from tests.support.rig import BUDGETS, until
 
 

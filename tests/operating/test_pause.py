@@ -10,8 +10,8 @@ from queueworker.engine.process import pause_switch
 from queueworker.kube.client import Kube
 from queueworker.kube.objects import CONFIG_MAPS, NODES, PODS, name_of
 from queueworker.sandbox.programs import program
-from queueworker.syncs.maintenance.state import IN_MAINTENANCE, OPERATIONAL, PROFILE_LABEL
 from tests.support.maintenance import config_text, cycle, state_of, use
+from tests.support.names import IN_MAINTENANCE, OPERATIONAL, PROFILE_LABEL
 from tests.support.rig import until
 
 

@@ -8,9 +8,9 @@ from queueworker.formats.times import utcnow
 from queueworker.kube.client import STRATEGIC
 from queueworker.kube.objects import NODES, labels_of
 from queueworker.sandbox.fleet import MASTER
-from queueworker.syncs.maintenance.state import OPERATIONAL, REQUIRED
 from tests.support.draining import protect
 from tests.support.maintenance import History, state_of, use
+from tests.support.names import OPERATIONAL, REQUIRED
 from tests.support.probes import Listener
 from tests.support.rig import BUDGETS, until
 

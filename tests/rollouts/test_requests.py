@@ -7,9 +7,9 @@ import pytest
 from queueworker.kube.failures import ApiError
 from queueworker.kube.objects import condition_of, dig
 from queueworker.syncs.maintenance.checks.requested import REQUESTS
-from queueworker.syncs.maintenance.state import IN_MAINTENANCE, OPERATIONAL, PROFILE_LABEL, REQUIRED
 from tests.support.draining import DUE, kubectl, pods, protect
 from tests.support.maintenance import History, config_text, cycle, go, state_of, use
+from tests.support.names import IN_MAINTENANCE, OPERATIONAL, PROFILE_LABEL, REQUIRED
 from tests.support.rig import BUDGETS, until
 
 NO_REDIS = {"REDIS_URL": ""}

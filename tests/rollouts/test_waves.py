@@ -9,10 +9,10 @@ import pytest
 
 from queueworker.kube.objects import NODES
 from queueworker.syncs.maintenance.checks.clock import TimeWindow
-from queueworker.syncs.maintenance.rollout.estimate import within_windows
-from queueworker.syncs.maintenance.state import IN_MAINTENANCE, OPERATIONAL, REQUIRED, STATE_LABEL
-from queueworker.syncs.maintenance.visits import visits_of
+from queueworker.syncs.maintenance.record.visits import visits_of
+from queueworker.syncs.maintenance.reports.estimate import within_windows
 from tests.support.maintenance import History, config_text, cycle, data, state_of, use
+from tests.support.names import IN_MAINTENANCE, OPERATIONAL, REQUIRED, STATE_LABEL
 from tests.support.rig import until
 
 CHECKS = {

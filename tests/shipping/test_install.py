@@ -22,10 +22,10 @@ from queueworker.sandbox.hosts import Hosts
 from queueworker.sandbox.narrator import Narrator
 from queueworker.sandbox.processes import QUEUEWORKER
 from queueworker.sandbox.scenario import Scenario
-from queueworker.syncs.maintenance.state import PROFILE_LABEL
 from queueworker.syncs.node_config.kubelet import DEFAULT
 from tests.support.cluster import Cluster
 from tests.support.maintenance import cycle
+from tests.support.names import PROFILE_LABEL
 from tests.support.pods import DEPLOYMENTS, SECRETS, Pods
 from tests.support.receiver import Receiver
 from tests.support.rig import AUDIT_POLICY, until

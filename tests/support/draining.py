@@ -6,8 +6,8 @@ import subprocess
 from queueworker.kube.objects import PODS, Resource, labels_of, name_of
 from queueworker.sandbox.processes import running
 from queueworker.sandbox.programs import program
-from queueworker.syncs.maintenance.state import OPERATIONAL
 from tests.support.maintenance import config_text, cycle, go, use
+from tests.support.names import OPERATIONAL
 from tests.support.rig import BUDGETS, until
 
 DUE = {"due": ""}

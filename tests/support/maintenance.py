@@ -8,7 +8,7 @@ import yaml
 
 from queueworker.kube.failures import KubeError
 from queueworker.kube.objects import NODES, annotations_of, labels_of, name_of, version_of
-from queueworker.syncs.maintenance.state import DATA, IN_MAINTENANCE, OPERATIONAL, REQUIRED, STATE_LABEL
+from tests.support.names import DATA, IN_MAINTENANCE, OPERATIONAL, REQUIRED, STATE_LABEL
 
 EVICTIONS = {action: ("eviction", {"action": action}) for action in ("cordon", "uncordon", "drain")}
 

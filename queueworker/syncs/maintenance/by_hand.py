@@ -10,9 +10,10 @@ from queueworker.formats.times import format_duration, utcnow
 from queueworker.kube.client import MERGE, Kube
 from queueworker.kube.failures import Conflict, NotFound
 from queueworker.kube.objects import NODES, Obj, condition_of, digest, name_of
-from queueworker.syncs.maintenance import cordons, requests
 from queueworker.syncs.maintenance.checks.requested import NO_CRD, REQUESTS, seconds_left
-from queueworker.syncs.maintenance.orders import order_id
+from queueworker.syncs.maintenance.machine import requests
+from queueworker.syncs.maintenance.record import cordons
+from queueworker.syncs.maintenance.work.orders import order_id
 
 _NO_ANSWER = "No answer yet. Is queueworker running, with a maintenance file, and not paused?"
 

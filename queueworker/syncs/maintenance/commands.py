@@ -49,7 +49,7 @@ def rollout(
     Example: queueworker rollout reboots --since 12h
     """
     from queueworker.reports.fleet import current_view
-    from queueworker.syncs.maintenance.rollout import report
+    from queueworker.syncs.maintenance.reports import rollout as report
     from queueworker.syncs.maintenance.sync import MaintenanceSync
 
     if not isinstance(sync := context.catalog.syncs.get("maintenance"), MaintenanceSync):
@@ -73,7 +73,7 @@ def rollout(
 
 
 def _print_rollout(found: dict[str, Any], watch: bool) -> None:
-    from queueworker.syncs.maintenance.rollout import report
+    from queueworker.syncs.maintenance.reports import rollout as report
 
     if watch:
         line(f"--- {timestamp(utcnow())}")

@@ -16,23 +16,17 @@ from queueworker.contract.view import Cache, View
 from queueworker.errors import UsageError
 from queueworker.formats import yamlfile
 from queueworker.kube.objects import NODES, Obj, Resource, name_of
-from queueworker.syncs.maintenance import (
-    conditions,
-    index,
-    loader,
-    node_pass,
-    orders,
-    overview,
-    report,
-    requests,
-    state,
-    transitions,
-)
 from queueworker.syncs.maintenance.checks import requested
 from queueworker.syncs.maintenance.checks.requested import REQUESTS
-from queueworker.syncs.maintenance.file import ConfigFile
-from queueworker.syncs.maintenance.plugin import Step
+from queueworker.syncs.maintenance.file import loader
+from queueworker.syncs.maintenance.file.disk import ConfigFile
+from queueworker.syncs.maintenance.machine import conditions, node_pass, requests, transitions
+from queueworker.syncs.maintenance.plugin.kinds import Step
+from queueworker.syncs.maintenance.record import index, state
+from queueworker.syncs.maintenance.reports import explain as report
+from queueworker.syncs.maintenance.reports import overview
 from queueworker.syncs.maintenance.settings import Settings
+from queueworker.syncs.maintenance.work import orders
 
 
 class MaintenanceSync(Sync):

@@ -5,8 +5,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from queueworker.kube.scheduling import taints_of
-from queueworker.syncs.maintenance import cordons, state
-from queueworker.syncs.maintenance.fields import (
+from queueworker.syncs.maintenance.plugin.fields import (
     Duration,
     Effect,
     Key,
@@ -17,7 +16,8 @@ from queueworker.syncs.maintenance.fields import (
     Text,
     label_value,
 )
-from queueworker.syncs.maintenance.plugin import Step, Trigger
+from queueworker.syncs.maintenance.plugin.kinds import Step, Trigger
+from queueworker.syncs.maintenance.record import cordons, state
 
 _STANDARD_FINALIZERS = ("kubernetes", "orphan", "foregroundDeletion")
 _ANNOTATION_BYTES = 256 << 10

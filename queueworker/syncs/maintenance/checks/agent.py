@@ -4,8 +4,8 @@ from queueworker.agent.node_agents import NO_CRD, NODE_AGENTS, belongs_to
 from queueworker.contract.view import View
 from queueworker.errors import QueueworkerError
 from queueworker.kube.objects import Obj, dig, name_of
-from queueworker.syncs.maintenance import cordons
-from queueworker.syncs.maintenance.plugin import Check, Step, Verdict
+from queueworker.syncs.maintenance.plugin.kinds import Check, Step, Verdict
+from queueworker.syncs.maintenance.record import cordons
 
 
 def agent_of(node: Obj, view: View) -> Obj | None:

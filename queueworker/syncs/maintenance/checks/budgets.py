@@ -11,11 +11,19 @@ from queueworker.formats.schema import Name, Namespace
 from queueworker.formats.times import timestamp
 from queueworker.kube.leases import seconds_left
 from queueworker.kube.objects import LEASES, NODES, Obj, dig, labels_of, name_of, pick
-from queueworker.syncs.maintenance import index, places
 from queueworker.syncs.maintenance.checks.fleet import label_values
 from queueworker.syncs.maintenance.checks.node import HasLabel
-from queueworker.syncs.maintenance.fields import Duration, Limit, Listed, Period, Positive, Text, limit_for
-from queueworker.syncs.maintenance.plugin import Check, Step, Usage, Verdict
+from queueworker.syncs.maintenance.plugin.fields import (
+    Duration,
+    Limit,
+    Listed,
+    Period,
+    Positive,
+    Text,
+    limit_for,
+)
+from queueworker.syncs.maintenance.plugin.kinds import Check, Step, Usage, Verdict
+from queueworker.syncs.maintenance.record import index, places
 
 _NAMED = 20  # A verdict lists no more nodes than this.
 _MOST_SCOPES = 50  # With more, only those in use are listed.

@@ -6,8 +6,16 @@ from zoneinfo import ZoneInfo
 
 from pydantic import PlainValidator
 
-from queueworker.syncs.maintenance.fields import Clock, Date, Listed, PeriodWithUnit, Some, Weekday, as_text
-from queueworker.syncs.maintenance.plugin import Check, Step, Verdict
+from queueworker.syncs.maintenance.plugin.fields import (
+    Clock,
+    Date,
+    Listed,
+    PeriodWithUnit,
+    Some,
+    Weekday,
+    as_text,
+)
+from queueworker.syncs.maintenance.plugin.kinds import Check, Step, Verdict
 
 DAY = 86400
 _A_MONDAY = datetime(1, 1, 1, tzinfo=UTC)

@@ -9,9 +9,9 @@ from semver import Version
 from queueworker.contract.view import View, label_tag
 from queueworker.errors import QueueworkerError
 from queueworker.kube.objects import NODES, Obj, dig, labels_of, name_of
-from queueworker.syncs.maintenance import index, state
-from queueworker.syncs.maintenance.fields import Positive, Required
-from queueworker.syncs.maintenance.plugin import Check, Step, Verdict
+from queueworker.syncs.maintenance.plugin.fields import Positive, Required
+from queueworker.syncs.maintenance.plugin.kinds import Check, Step, Verdict
+from queueworker.syncs.maintenance.record import index, state
 
 _PODS_KNOWN_FOR = 60
 _LONGEST_LOOK = 1

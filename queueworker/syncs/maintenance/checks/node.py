@@ -8,8 +8,8 @@ from pydantic import BeforeValidator, Field
 from queueworker.contract.view import View
 from queueworker.kube.objects import PODS, annotations_of, condition_of, dig, id_of, labels_of, name_of
 from queueworker.kube.scheduling import taints_of
-from queueworker.syncs.maintenance.fields import Effect, Key, Required, Selectors, Text
-from queueworker.syncs.maintenance.plugin import Check, Step, Verdict
+from queueworker.syncs.maintenance.plugin.fields import Effect, Key, Required, Selectors, Text
+from queueworker.syncs.maintenance.plugin.kinds import Check, Step, Verdict
 
 _PODS_KNOWN_FOR = 3
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"

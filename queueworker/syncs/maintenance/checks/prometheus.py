@@ -7,10 +7,10 @@ from pydantic import Field, PlainValidator
 from queueworker.errors import QueueworkerError
 from queueworker.kube.objects import Obj
 from queueworker.logs import redact
-from queueworker.syncs.maintenance import endpoints
-from queueworker.syncs.maintenance.fields import Required, Text, as_text
 from queueworker.syncs.maintenance.languages.expressions import Expression
-from queueworker.syncs.maintenance.plugin import Check, Step, Verdict
+from queueworker.syncs.maintenance.plugin import endpoints
+from queueworker.syncs.maintenance.plugin.fields import Required, Text, as_text
+from queueworker.syncs.maintenance.plugin.kinds import Check, Step, Verdict
 
 _SHARED_FOR = 3
 

@@ -7,7 +7,7 @@ from queueworker.contract.view import View
 from queueworker.errors import QueueworkerError
 from queueworker.formats.times import parse_duration
 from queueworker.kube.objects import Obj, Resource, dig, is_deleting, name_of, pick
-from queueworker.syncs.maintenance.plugin import Check, Step, Verdict
+from queueworker.syncs.maintenance.plugin.kinds import Check, Step, Verdict
 
 REQUESTS = Resource("queueworker.dev/v1alpha1", "maintenancerequests")
 NO_CRD = "the CRD MaintenanceRequest is missing or off limits; apply helm/crds/, or run `queueworker install`"

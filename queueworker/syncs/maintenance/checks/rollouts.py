@@ -10,10 +10,10 @@ from queueworker.contract.plan import Stall
 from queueworker.contract.view import View
 from queueworker.formats.times import format_duration
 from queueworker.kube.objects import NODES, Obj, digest
-from queueworker.syncs.maintenance import index, waves
-from queueworker.syncs.maintenance.fields import Duration, Limit, Period, Selectors, limit_for
-from queueworker.syncs.maintenance.plugin import Check, Step, Usage, Verdict
-from queueworker.syncs.maintenance.state import IN_MAINTENANCE, REQUIRED
+from queueworker.syncs.maintenance.plugin.fields import Duration, Limit, Period, Selectors, limit_for
+from queueworker.syncs.maintenance.plugin.kinds import Check, Step, Usage, Verdict
+from queueworker.syncs.maintenance.record import index, waves
+from queueworker.syncs.maintenance.record.state import IN_MAINTENANCE, REQUIRED
 
 HALTED = "halted"
 

@@ -1,1 +1,0 @@
-"""Emptying a node: which pods go and in what order, their volumes, and each look at the drain."""

@@ -1,0 +1,1 @@
+"""The built-in notifiers, and the schedules that say when one is due."""

@@ -1,0 +1,52 @@
+"""When a notifier is due."""
+
+from abc import abstractmethod
+from datetime import UTC, datetime
+
+from queueworker.formats.schema import Section
+from queueworker.syncs.maintenance.plugin.fields import Clock, Duration, Period, Some, Weekday
+from queueworker.syncs.maintenance.plugin.kinds import Step
+from queueworker.syncs.maintenance.record.state import OPERATIONAL
+
+
+class Schedule(Section):
+    def announces_entry(self) -> bool:
+        return False
+
+    @abstractmethod
+    def due_in(self, step: Step, last: datetime) -> float | None:
+        """Seconds until the next message: zero or less means now, and None means not in sight."""
+
+
+class Periodic(Schedule):
+    interval: Period = 3600
+
+    def announces_entry(self) -> bool:
+        return True
+
+    def due_in(self, step: Step, last: datetime) -> float | None:
+        # Recording a message causes another pass, so an interval below a second would never rest.
+        return (
+            None if step.state == OPERATIONAL else max(self.interval, 1) - (step.now - last).total_seconds()
+        )
+
+
+class Oneshot(Schedule):
+    delay: Duration = 60
+
+    def due_in(self, step: Step, last: datetime) -> float | None:
+        since = step.entry.since
+        return self.delay - step.elapsed if since.year > 1 and last <= since else None
+
+
+class Scheduled(Schedule):
+    instant: Clock
+    weekdays: Some[Weekday]
+
+    def due_in(self, step: Step, last: datetime) -> float | None:
+        due = datetime.combine(step.now.date(), self.instant, UTC)
+        sent_today = last >= due.replace(hour=0, minute=0)
+        return (due - step.now).total_seconds() if due.weekday() in self.weekdays and not sent_today else None
+
+
+SCHEDULES: dict[str, type[Schedule]] = {"periodic": Periodic, "oneshot": Oneshot, "scheduled": Scheduled}

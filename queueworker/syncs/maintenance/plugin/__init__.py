@@ -1,0 +1,1 @@
+"""What checks, triggers and notifiers are made of, the built-in ones and those of other packages alike."""

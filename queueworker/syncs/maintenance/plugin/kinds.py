@@ -1,0 +1,122 @@
+"""The three kinds of plugin. A plugin's fields are its `config` block."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import ClassVar, NamedTuple
+
+from queueworker.contract.actions import Writable
+from queueworker.contract.plan import Stall
+from queueworker.contract.view import View
+from queueworker.formats.schema import Section
+from queueworker.kube.objects import Obj, labels_of, name_of
+from queueworker.syncs.maintenance.plugin.fields import Template
+from queueworker.syncs.maintenance.record.state import LOG_DETAILS_LABEL, ProfileState
+
+
+@dataclass(frozen=True)
+class Step:
+    """One profile of one node, during one pass."""
+
+    node: Obj  # It has the edits of earlier triggers.
+    profile: str
+    entry: ProfileState
+    view: View
+    in_maintenance: bool = False  # One of the node's profiles is in maintenance.
+
+    @property
+    def state(self) -> str:
+        return self.entry.current
+
+    @property
+    def now(self) -> datetime:
+        return self.view.now
+
+    @property
+    def elapsed(self) -> float:
+        """Seconds in this state."""
+        return (self.now - self.entry.since).total_seconds()
+
+    def template_context(self) -> Obj:
+        return {
+            "Node": self.node,
+            "State": self.state,
+            "Profile": self.profile,
+            "InMaintenance": self.in_maintenance,
+            "LastTransition": self.entry.transition.replace("T", " ").replace("Z", " +0000 UTC"),
+            "LogDetails": labels_of(self.node).get(LOG_DETAILS_LABEL) == "true",
+        }
+
+
+@dataclass(frozen=True)
+class Verdict:
+    passed: bool
+    info: Obj = field(default_factory=dict)  # These values explain it to people.
+    changes_in: float | None = None  # Time alone may change it after this many seconds.
+    wakes_on: tuple[str, ...] = ()  # It may change when another node gains or loses one of these tags.
+    stall: Stall | None = None  # This is reported if the check fails, and that holds a node back.
+    claim: Obj | None = None  # This Lease is saved if the transition wins.
+
+
+@dataclass(frozen=True)
+class Message:
+    node: str
+    profile: str
+    state: str
+    text: str
+    title: str = ""
+
+
+class Usage(NamedTuple):
+    """How much of a budget is in use, in one scope."""
+
+    text: str
+    is_full: bool
+    holders: Sequence[str] = ()
+
+
+class Plugin(Section):
+    def warnings(self) -> Iterable[str]:
+        """What is odd about a config that loads."""
+        return ()
+
+
+class Check(Plugin):
+    is_budget: ClassVar[bool] = False  # The writer checks a budget again, one node at a time.
+
+    @abstractmethod
+    def check(self, step: Step) -> bool | Verdict:
+        """It must not write anything."""
+
+    def usage(self, view: View, members: Mapping[str, list[Obj]]) -> Iterable[Usage]:
+        """A budget gives each scope that applies to the nodes of the profiles that use it."""
+        return ()
+
+
+class Trigger(Plugin):
+    @abstractmethod
+    def run(self, step: Step) -> None:
+        """Edit `step.node`, and nothing else. It may run again."""
+
+
+class Notifier(Plugin):
+    message: Template
+    optional: bool = False
+
+    def compose(self, step: Step) -> Message:
+        return Message(
+            name_of(step.node), step.profile, step.state, self.message.render(step.template_context())
+        )
+
+    def destination(self) -> str | None:
+        """Where it sends to, if other notifiers may send there too."""
+        return None
+
+    def send(self, message: Message) -> None:
+        """Raise if it was not delivered."""
+        raise NotImplementedError
+
+    def deliver(self, message: Message, kube: Writable) -> None:
+        """For a notifier that keeps state in the cluster."""
+        self.send(message)

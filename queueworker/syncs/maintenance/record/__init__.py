@@ -1,0 +1,1 @@
+"""What maintenance keeps on a Node, and the index tags that follow from it."""

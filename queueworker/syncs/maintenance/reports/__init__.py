@@ -1,0 +1,1 @@
+"""Maintenance for people: `explain`, `rollout`, the Nodes page and the metrics."""

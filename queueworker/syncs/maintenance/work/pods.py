@@ -1,0 +1,99 @@
+"""What a drain does with each pod of its node."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from queueworker.contract.view import View
+from queueworker.kube.objects import NODES, Obj, annotations_of, dig, id_of, is_deleting, labels_of
+from queueworker.kube.scheduling import CORDON_TAINT, has_finished, is_managed, may_run_on, tolerates
+from queueworker.syncs.maintenance.record import index
+from queueworker.syncs.maintenance.triggers import Eviction
+
+_MIRROR = "kubernetes.io/config.mirror"
+_DO_NOT_DISRUPT = {
+    "karpenter.sh/do-not-disrupt": "true",
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+}
+_SYSTEM_CRITICAL = 2_000_000_000
+_LATER = {
+    1: "goes after the ordinary pods, as it is system-critical",
+    2: "goes last, as it is queueworker's own",
+}
+
+
+@dataclass
+class Pods:
+    staying: list[Obj] = field(default_factory=list)
+    awaited: list[Obj] = field(default_factory=list)  # Nothing is evicted while there is one of these.
+    leaving: list[Obj] = field(default_factory=list)
+    finished: list[Obj] = field(default_factory=list)  # These are evicted too, but hold nothing up.
+    due: list[Obj] = field(default_factory=list)  # It is the turn of these, out of those that are leaving.
+    reasons: dict[str, str] = field(default_factory=dict)  # This says by id why each pod is still there.
+
+
+def sort(
+    pods: list[Obj], trigger: Eviction, view: View, namespace: str, is_new: Callable[[Obj], bool]
+) -> Pods:
+    """`namespace` is ours, and `is_new` says whether a pod came after the drain began."""
+    found, turns = Pods(), {}
+    for pod in pods:
+        labels, id = labels_of(pod), id_of(pod)
+        is_ours = (pod["metadata"]["namespace"], labels.get("app.kubernetes.io/name")) == (
+            namespace,
+            "queueworker",
+        )
+        awaited = not has_finished(pod) and any(each.matches(labels) for each in trigger.wait_for_pods)
+        if any(each.matches(labels) for each in trigger.skip_pods):
+            group, reason = found.staying, "skipped: it matches skipPods"
+        elif awaited:
+            group, reason = found.awaited, "waited for: it matches waitForPods"
+        elif kind := _bound_to_the_node(pod):
+            group, reason = found.staying, f"skipped: it is a {kind} pod"
+        elif has_finished(pod):
+            group, reason = found.finished, "finished, so it does not hold the drain"
+        elif tolerates(pod, CORDON_TAINT) and is_new(pod):
+            group, reason = (
+                found.staying,
+                "not chased: it came after the drain began, and tolerates the cordon",
+            )
+        elif is_ours and not _has_somewhere_to_go(pod, view):
+            group, reason = found.staying, "skipped: it is queueworker's own, and no other node could take it"
+        elif not is_ours and (protected := [each for each in trigger.protect if each in traits(pod)]):
+            group, reason = found.awaited, f"waited for: it is protected as {protected[0]}"
+        else:
+            turns[id] = 2 if is_ours else int((dig(pod, "spec", "priority") or 0) >= _SYSTEM_CRITICAL)
+            group, reason = found.leaving, "being evicted"
+        group.append(pod)
+        found.reasons[id] = reason
+    for pod in found.leaving:
+        turn = turns[id_of(pod)]
+        if is_deleting(pod):
+            found.reasons[id_of(pod)] = "terminating"
+        elif found.awaited or turn > min(turns.values()):
+            found.reasons[id_of(pod)] = (
+                "goes after the pods that are waited for" if found.awaited else _LATER[turn]
+            )
+            continue
+        found.due.append(pod)
+    return found
+
+
+def traits(pod: Obj) -> set[str]:
+    """Give the values of `protect` that apply to a pod."""
+    cases = {
+        "emptyDir": any("emptyDir" in volume for volume in dig(pod, "spec", "volumes") or ()),
+        "unmanaged": not is_managed(pod),
+        "doNotDisrupt": bool(_DO_NOT_DISRUPT.items() & annotations_of(pod).items()),
+    }
+    return {name for name, applies in cases.items() if applies}
+
+
+def _bound_to_the_node(pod: Obj) -> str | None:
+    if any(owner["kind"] == "DaemonSet" for owner in dig(pod, "metadata", "ownerReferences") or ()):
+        return "DaemonSet"
+    return "mirror" if _MIRROR in annotations_of(pod) else None
+
+
+def _has_somewhere_to_go(pod: Obj, view: View) -> bool:
+    others = (name for name in view.ids(NODES, index.AVAILABLE) if name != pod["spec"]["nodeName"])
+    return any((node := view.get(NODES, name)) and may_run_on(pod, node) for name in others)

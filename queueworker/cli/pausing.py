@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from queueworker.contract.optional import Line
-from queueworker.formats.words import storable
+from queueworker.formats.words import sentence, storable
 from queueworker.terminal import options
 from queueworker.terminal.printing import lines, show
 
@@ -59,5 +59,5 @@ def _choice(scopes: dict[str, str | None]) -> tuple[str, str] | None:
 
 def _print(output: str, pauses: dict[str, Any]) -> None:
     texts = [str(pause) for pause in pauses.values()] or ["nothing is paused"]
-    sentences = [Line(0, text[0].upper() + text[1:]) for text in texts]
+    sentences = [Line(0, sentence(text)) for text in texts]
     show(output, {"pauses": [asdict(pause) for pause in pauses.values()]}, lambda _: lines(sentences))

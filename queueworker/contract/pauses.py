@@ -1,6 +1,7 @@
 """Pauses: the keys of one ConfigMap, so that they survive Redis and kubectl alone can set them."""
 
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass
 
 from queueworker.contract.key import Key
@@ -31,6 +32,11 @@ class Pause:
         by, since = (f" by {self.by}" if self.by else ""), (f" since {self.since}" if self.since else "")
         return f"{what} is paused{by}{since}: {self.reason}".removesuffix(": ")
 
+    @property
+    def command_to_resume(self) -> str:
+        kind, _, name = self.scope.partition(".")
+        return f"queueworker resume --{kind} {name}" if name else "queueworker resume"
+
 
 class Pauses:
     def __init__(self, config_map: Obj | None = None) -> None:
@@ -45,6 +51,12 @@ class Pauses:
         """Give a pause that stops the work of a key, if there is one."""
         scopes = [EVERYTHING, scope_of("sync", key.sync), scope_of("node", key.node), *more_scopes]
         return next((self.all[scope] for scope in scopes if scope in self.all), None)
+
+    def without_those_stopping(self, key: Key) -> "Pauses":
+        rest = copy(self)
+        while pause := rest.stopping(key):
+            rest.all = {scope: other for scope, other in rest.all.items() if other != pause}
+        return rest
 
 
 def _is_ours(config_map: Obj | None, scope: str) -> bool:

@@ -98,7 +98,7 @@ class View:
     answers: Answers = field(default_factory=Answers)
     notes: Mapping[Key, Obj] = field(default_factory=dict)  # Each key's last plan left these.
     last_failure: Callable[[Key], Failure | None] = lambda _: None
-    last_details: Callable[[Key], Obj | None] = lambda _: None  # These are from a key's last Report.
+    last_notes: Callable[[Key], Obj] = lambda _: {}  # A report asks this, since it has no `notes`.
     known: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     def installed(self, resource: Resource) -> bool:

@@ -8,6 +8,10 @@ def storable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def pairs(values: Mapping[str, object]) -> str:
     return ", ".join(f"{name}={_word(value)}" for name, value in values.items() if value not in ([], ""))
 

@@ -1,6 +1,6 @@
 """Why a node is where it is: each sync's decision, made now, beside what the queue holds for it."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from redis import RedisError
 
@@ -54,7 +54,8 @@ def explain(context: Context, name: str, view: View | None = None) -> Obj:
 def _decided(sync: Sync, key: Key, view: View, last: LastRun) -> Obj:
     declined = getattr(view.reader, "declined", 0)
     try:
-        plan = sync.decide(key, view)
+        # The pause is shown beside this, so the question is what will happen after it.
+        plan = sync.decide(key, replace(view, pauses=view.pauses.without_those_stopping(key)))
         if last.obstacles and plan.revise:  # Only trying could tell of these, such as a blocking budget.
             plan = plan.revise(last.obstacles)
         error = None

@@ -2,11 +2,10 @@
 
 import pytest
 
-from queueworker.kube.objects import labels_of
+from queueworker.kube.objects import annotations_of, labels_of
 from queueworker.syncs.maintenance.file import loader
-from queueworker.syncs.maintenance.record import cordons
 from tests.support.maintenance import config_text, cycle, data, go, state_of
-from tests.support.names import IN_MAINTENANCE, OPERATIONAL, REQUIRED, STATE_LABEL
+from tests.support.names import CHAINS, IN_MAINTENANCE, OPERATIONAL, REQUIRED, STATE_LABEL
 
 DUE = {"due": ""}
 MARK = {"mark": ("alterLabel", {"key": "marked"})}
@@ -25,7 +24,7 @@ def hook(**config):
 
 def begin_drain(world):
     world.add("n", DUE)
-    while not cordons.chains_of(world.node()):
+    while CHAINS not in annotations_of(world.node()):
         world.step()
 
 
@@ -41,7 +40,7 @@ def test_it_is_judged_once_more_before_the_chain_goes_on(world):
 def test_a_check_that_fails_holds_the_chain_unless_it_makes_no_difference(world):
     world = world(stoppable("stop || broken"), STOP | {"broken": ("clusterSemver", {"key": "v"})}, MARK)
     world.add("n", DUE | {"v": "1.0.0"})
-    while not cordons.chains_of(world.node()):
+    while CHAINS not in annotations_of(world.node()):
         world.step()
     world.edit("n", {"metadata": {"labels": {"v": None}}})
     assert "the label v is missing" in world.step().error

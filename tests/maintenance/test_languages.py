@@ -1,3 +1,4 @@
+import json
 from itertools import product
 
 import pytest
@@ -7,7 +8,8 @@ from hypothesis import strategies as st
 from queueworker.syncs.maintenance.languages.expressions import Expression
 from queueworker.syncs.maintenance.languages.interpolation import interpolate
 from queueworker.syncs.maintenance.languages.templates import Template
-from queueworker.syncs.maintenance.record import state
+from queueworker.syncs.maintenance.record.node_record import NodeRecord
+from tests.support.names import DATA
 
 
 def soup(*pieces):
@@ -183,8 +185,10 @@ LEAVES = st.sampled_from(
 
 @given(st.recursive(LEAVES, lambda inner: st.dictionaries(NAMES, inner, max_size=3)))
 def test_any_annotation_is_corrupt_or_reads_back(value):
-    def read(text):
-        return state.readable_state({"metadata": {"annotations": {state.DATA: text}}})
-
-    known = read(state.orjson.dumps(value).decode())
-    assert known is None or read(known.encode()).encode() == known.encode()
+    record = NodeRecord.read({"metadata": {"annotations": {DATA: json.dumps(value)}}})
+    rewritten = NodeRecord.read(record.written_on({"metadata": {}}))
+    assert (rewritten.profiles, rewritten.notified, rewritten.damage) == (
+        record.profiles,
+        record.notified,
+        None,
+    )

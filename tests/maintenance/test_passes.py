@@ -108,7 +108,7 @@ def test_a_corrupt_annotation_is_reported_and_left_alone(world, text):
     world.add("n", DUE, {DATA: text})
     plan = world.plan()
     assert (plan.node_patch, plan.warnings[0].reason) == (None, "InvalidMaintenanceData")
-    assert "Repair it" in plan.error
+    assert "repair it, or remove it" in plan.error
 
 
 def test_two_profiles_never_enter_together(world):

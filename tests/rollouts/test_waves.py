@@ -9,7 +9,7 @@ import pytest
 
 from queueworker.kube.objects import NODES
 from queueworker.syncs.maintenance.checks.clock import TimeWindow
-from queueworker.syncs.maintenance.record.visits import visits_of
+from queueworker.syncs.maintenance.record.node_record import NodeRecord
 from queueworker.syncs.maintenance.reports.estimate import within_windows
 from tests.support.maintenance import History, config_text, cycle, data, state_of, use
 from tests.support.names import IN_MAINTENANCE, OPERATIONAL, REQUIRED, STATE_LABEL
@@ -49,7 +49,7 @@ def test_waves_hold_with_many_workers_through_faults(rig):
     )
     nodes = [rig.fleet.node(name) for name in history.order()]
     assert [node["metadata"]["labels"]["wave"] for node in nodes] == [*"0" * 6, *"1" * 6, *"2" * 6]
-    visits = [visits_of(node)[0] for node in nodes]
+    visits = [NodeRecord.read(node).visits[0] for node in nodes]
     for first in (6, 12):
         assert (visits[first].admitted - max(visit.left for visit in visits[:first])).total_seconds() >= 1
     assert history.peak() <= 3
@@ -114,7 +114,7 @@ def test_the_record_is_bounded_and_survives_being_spoiled(world):
             world.edit("n", {"metadata": {"labels": {"done": done}}})
             world.step(seconds=3600)
             world.settle()
-    assert [visit.ended for visit in visits_of(world.node())] == ["done"] * 5
+    assert [visit.ended for visit in NodeRecord.read(world.node()).visits] == ["done"] * 5
 
 
 def test_the_estimate_counts_only_the_time_within_the_window():

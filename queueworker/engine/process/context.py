@@ -116,7 +116,7 @@ class Context:
             pauses=pauses,
             answers=self.answers,
             last_failure=self.sync_queue.last_failure,
-            last_details=lambda key: LastRuns(self.redis).get([key])[key].details,
+            last_notes=lambda key: LastRuns(self.redis).get([key])[key].notes,
         )
 
     def verify(self) -> None:

@@ -12,7 +12,7 @@ from queueworker.kube.failures import Conflict, NotFound
 from queueworker.kube.objects import NODES, Obj, condition_of, digest, name_of
 from queueworker.syncs.maintenance.checks.requested import NO_CRD, REQUESTS, seconds_left
 from queueworker.syncs.maintenance.machine import requests
-from queueworker.syncs.maintenance.record import cordons
+from queueworker.syncs.maintenance.record.node_record import NodeRecord
 from queueworker.syncs.maintenance.work.orders import order_id
 
 _NO_ANSWER = "No answer yet. Is queueworker running, with a maintenance file, and not paused?"
@@ -21,9 +21,8 @@ _NO_ANSWER = "No answer yet. Is queueworker running, with a maintenance file, an
 def retry(kube: Kube, name: str) -> str:
     """It names the order that failed, so asking twice runs it once."""
     node = _find(kube, name)
-    if not (
-        failed := [(profile, chain) for profile, chain in cordons.chains_of(node).items() if chain.failed]
-    ):
+    failed = [(profile, chain) for profile, chain in NodeRecord.read(node).chains.items() if chain.failed]
+    if not failed:
         raise QueueworkerError(f"no action has failed on {name}; see `queueworker explain {name}`")
     if not kube.get(NODE_AGENTS, name):
         raise QueueworkerError(f"no agent has reported from {name}; start `queueworker agent` there first")

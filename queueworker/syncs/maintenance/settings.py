@@ -7,6 +7,9 @@ from pydantic import BeforeValidator
 
 from queueworker.formats.schema import File, Period, Section
 
+NAME = "maintenance"  # Of the sync, its keys and its block.
+PAUSE_KIND = "profile"
+
 
 def _percentage(value: object) -> float:
     found = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?%", str(value))

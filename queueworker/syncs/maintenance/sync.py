@@ -20,19 +20,20 @@ from queueworker.syncs.maintenance.checks import requested
 from queueworker.syncs.maintenance.checks.requested import REQUESTS
 from queueworker.syncs.maintenance.file import loader
 from queueworker.syncs.maintenance.file.disk import ConfigFile
-from queueworker.syncs.maintenance.machine import conditions, node_pass, requests, transitions
-from queueworker.syncs.maintenance.plugin.kinds import Step
-from queueworker.syncs.maintenance.record import index, state
-from queueworker.syncs.maintenance.reports import explain as report
-from queueworker.syncs.maintenance.reports import overview
-from queueworker.syncs.maintenance.settings import Settings
+from queueworker.syncs.maintenance.gate import admissions
+from queueworker.syncs.maintenance.gate.situation import Inputs
+from queueworker.syncs.maintenance.machine import conditions, node_pass, requests
+from queueworker.syncs.maintenance.record import index
+from queueworker.syncs.maintenance.record.draft import Draft
+from queueworker.syncs.maintenance.reports import explain, overview
+from queueworker.syncs.maintenance.settings import NAME, PAUSE_KIND, Settings
 from queueworker.syncs.maintenance.work import orders
 
 
 class MaintenanceSync(Sync):
-    name = section = "maintenance"
+    name = section = NAME
     Settings = Settings
-    pause_kind = state.PAUSE_KIND
+    pause_kind = PAUSE_KIND
     sources = (
         Source(NODE_AGENTS, node_agents.keep, optional=True),
         Source(REQUESTS, requested.keep, optional=True),
@@ -67,15 +68,13 @@ class MaintenanceSync(Sync):
                 actions=tuple(requests.patches(view, key.node, requests.NO_NODE)),
                 report=Report("no such node"),
             )
-        return node_pass.decide(self.file.config, node, view, view.notes.get(key, {}), {})
+        return node_pass.decide(Inputs(self.file.config, view, Draft.of(node), {}))
 
     def take_back(self, key: Key, view: View) -> Iterable[Patch]:
         return orders.patches(view, key.node, None)
 
     def admit(self, node: Obj, admission: Obj, view: View) -> list[Obj]:
-        entry = state.ProfileState(admission["since"], admission["state"], admission["state"])
-        step = Step(node, admission["profile"], entry, view)
-        return transitions.recheck(self.file.config, step, admission)
+        return admissions.recheck(self.file.config, view, node, admission)
 
     def files(self) -> Files:
         file = self.file
@@ -100,7 +99,7 @@ class MaintenanceSync(Sync):
 
     def explanation(self, details: Obj) -> Iterable[Line]:
         yield from (Line(1, text, "bad") for text in details.get("unknownProfiles", ()))
-        yield from (line for profile in details["profiles"] for line in report.profile_lines(profile))
+        yield from (line for profile in details["profiles"] for line in explain.profile_lines(profile))
 
     def overview(self, view: View) -> Iterable[Line]:
         return overview.lines(self.file.config, view)
@@ -109,4 +108,4 @@ class MaintenanceSync(Sync):
         return overview.states(self.file.config if self.pause_names() else None, view)
 
     def gauges(self, cache: Cache, stalls: list[Stall]) -> Iterable[Gauge]:
-        return report.gauges(cache, stalls)
+        return explain.gauges(cache, stalls)

@@ -8,7 +8,7 @@ from queueworker.kube.scheduling import taints_of
 from queueworker.syncs.maintenance.plugin.fields import (
     Duration,
     Effect,
-    Key,
+    LabelKey,
     LabelValue,
     Listed,
     Period,
@@ -16,15 +16,15 @@ from queueworker.syncs.maintenance.plugin.fields import (
     Text,
     label_value,
 )
-from queueworker.syncs.maintenance.plugin.kinds import Step, Trigger
-from queueworker.syncs.maintenance.record import cordons, state
+from queueworker.syncs.maintenance.plugin.kinds import Plugin, Step, Trigger
+from queueworker.syncs.maintenance.record.node_record import is_written_by_us
 
 _STANDARD_FINALIZERS = ("kubernetes", "orphan", "foregroundDeletion")
 _ANNOTATION_BYTES = 256 << 10
 
 
 class _Alter(Trigger):
-    key: Key
+    key: LabelKey
     remove: bool = False
 
     @model_validator(mode="after")
@@ -52,8 +52,7 @@ class AlterAnnotation(_Alter):
             raise ValueError("the value is too long: a Node's annotations may take 256 KiB together")
 
     def warnings(self) -> list[str]:
-        is_ours = self.key in (state.STATE_LABEL, state.DATA)
-        return [f"{self.key} is written by the sync, which wins"] if is_ours else []
+        return [f"{self.key} is written by the sync, which wins"] if is_written_by_us(self.key) else []
 
     def run(self, step: Step) -> None:
         values = step.node["metadata"][self.section]
@@ -101,12 +100,12 @@ class AlterTaint(_Alter):
             )
 
 
-class Eviction(Trigger):
-    """A drain only begins here. The drain package carries it on over later passes."""
+class Eviction(Plugin):
+    """A cordon, an uncordon or a drain. machine/chains.py runs it, and work/drains.py carries a drain on."""
 
     action: Literal["cordon", "uncordon", "drain"]
     force_eviction: bool = False
-    deletion_timeout: Duration = 600  # Upstream reads this and never uses it, and so do we.
+    deletion_timeout: Duration = 600  # It has no effect. sapcc/maintenance-controller ignores it too.
     eviction_timeout: Duration = 600
     skip_pods: Selectors = ()
     wait_for_pods: Selectors = ()
@@ -124,14 +123,12 @@ class Eviction(Trigger):
             else []
         )
 
-    def run(self, step: Step) -> None:
-        (cordons.uncordon if self.action == "uncordon" else cordons.cordon)(step.node)
 
-
-class RunOnNode(Trigger):
-    """The chain stops here, and orders.py carries it on over later passes."""
+class RunOnNode(Plugin):
+    """An action for the node's agent. work/orders.py orders it and waits for it."""
 
     action: Annotated[LabelValue, Field(min_length=1)]
     timeout: Period = 1800
 
-    def run(self, step: Step) -> None: ...
+
+AnyTrigger = Trigger | Eviction | RunOnNode

@@ -5,7 +5,8 @@ from queueworker.contract.view import View
 from queueworker.errors import QueueworkerError
 from queueworker.kube.objects import Obj, dig, name_of
 from queueworker.syncs.maintenance.plugin.kinds import Check, Step, Verdict
-from queueworker.syncs.maintenance.record import cordons
+
+FIND_THE_AGENT = "check that `queueworker agent` runs there, and read its log"
 
 
 def agent_of(node: Obj, view: View) -> Obj | None:
@@ -28,6 +29,6 @@ class RebootRequired(Check):
 
 class ActionFailed(Check):
     def check(self, step: Step) -> Verdict:
-        chain = cordons.chains_of(step.node).get(step.profile)
+        chain = step.record.chains.get(step.profile)
         cause = chain and chain.failed
         return Verdict(bool(cause), {"cause": cause or ""})

@@ -5,7 +5,6 @@ from math import inf
 
 from pydantic import PrivateAttr
 
-from queueworker.contract.plan import Stall
 from queueworker.contract.view import Query, Selection, View, label_tag
 from queueworker.formats.schema import Name, Namespace
 from queueworker.formats.times import timestamp
@@ -13,6 +12,7 @@ from queueworker.kube.leases import seconds_left
 from queueworker.kube.objects import LEASES, NODES, Obj, dig, labels_of, name_of, pick
 from queueworker.syncs.maintenance.checks.fleet import label_values
 from queueworker.syncs.maintenance.checks.node import HasLabel
+from queueworker.syncs.maintenance.holds import Awaited, Hold
 from queueworker.syncs.maintenance.plugin.fields import (
     Duration,
     Limit,
@@ -22,22 +22,25 @@ from queueworker.syncs.maintenance.plugin.fields import (
     Text,
     limit_for,
 )
-from queueworker.syncs.maintenance.plugin.kinds import Check, Step, Usage, Verdict
-from queueworker.syncs.maintenance.record import index, places
+from queueworker.syncs.maintenance.plugin.kinds import Budget, Step, Usage, Verdict
+from queueworker.syncs.maintenance.record import index
+from queueworker.syncs.maintenance.record.node_record import NodeRecord
 
 _NAMED = 20  # A verdict lists no more nodes than this.
 _MOST_SCOPES = 50  # With more, only those in use are listed.
-_ITSELF_OUT = "itself-unavailable"  # No node has this tag. It gives such waiters a line of their own.
-_TOO_MANY_DOWN = Stall(
+# A node that is unavailable itself sees more room than its group does, so it must wait in another line.
+# Lines differ by their tags, and no Node has this one.
+_ITSELF_OUT = "itself-unavailable"
+_TOO_MANY_DOWN = Hold(
     "maxNotReady",
-    "no node is admitted to maintenance while too many are NotReady (maintenance.maxNotReady); "
-    "see `kubectl get nodes`",
+    "no node is admitted to maintenance while too many are NotReady (maintenance.maxNotReady)",
+    Awaited.TURN,
+    remedy="see `kubectl get nodes`",
+    stall="maxNotReady",
 )
 
 
-class MaxMaintenance(Check):
-    is_budget = True
-
+class MaxMaintenance(Budget):
     max: Limit
     profile: Text = ""
     group_by: Listed[Text] = ()
@@ -50,7 +53,7 @@ class MaxMaintenance(Check):
         return [key for key in (*self.group_by, self.group_label) if key]
 
     def group_of(self, node: Obj) -> dict[str, str]:
-        """Upstream takes an empty label for none. A role's label is empty, so countUnavailable does not."""
+        """A label with an empty value, such as a role, makes a group only with `countUnavailable`."""
         found = pick(labels_of(node), *self.group_keys)
         return {key: value for key, value in found.items() if value or self.count_unavailable}
 
@@ -92,7 +95,7 @@ class MaxMaintenance(Check):
             holders, down = view.select(NODES, counted), Selection(0, [])
         else:
             unavailable = holding._replace(having=_narrowed(index.UNAVAILABLE, tags), lacking=index.HOLDER)
-            if skipped:  # Such a holder is counted here if it is unavailable.
+            if skipped:  # A holder that `skipAfter` has let go still counts if it is unavailable.
                 unavailable = unavailable._replace(
                     lacking=None, besides=holding.besides | (counts_for.keys() - skipped)
                 )
@@ -109,12 +112,13 @@ class MaxMaintenance(Check):
             info["listed"] = f"only the first {named}; the Nodes page has all"
         soonest = min((seconds for seconds in counts_for.values() if seconds > 0), default=inf)
         halt = f"nodes that are NotReady, cordoned or being removed use up the budget of {info['scope']}"
+        alarm = Hold("unavailable", halt, Awaited.TURN, remedy="see `kubectl get nodes`", stall="unavailable")
         return Verdict(
             holders.size + down.size < limit,
             info,
             changes_in=None if soonest == inf else soonest,
             wakes_on=wakes_on,
-            stall=Stall("unavailable", f"{halt}; see `kubectl get nodes`") if down.size >= limit else None,
+            alarm=alarm if down.size >= limit else None,
         )
 
     def _counts_for(self, view: View, holding: Query) -> dict[str, float]:
@@ -124,9 +128,10 @@ class MaxMaintenance(Check):
         return {name: self._seconds_left(node, view) for name, node in zip(names, nodes, strict=True)}
 
     def _seconds_left(self, node: Obj | None, view: View) -> float:
-        known = places.entries_of(node) if node else None
-        if known is None:  # A corrupt annotation stops its own node, and must not free its place.
+        record = NodeRecord.read(node) if node else None
+        if not record or record.state_damage:  # A corrupt annotation must not free its node's place.
             return inf
+        known = record.entries
         entries = [known[self.profile]] if self.profile in known else known.values()
         return max((self.skip_after - (view.now - e.since).total_seconds() for e in entries), default=0)
 
@@ -136,21 +141,19 @@ def _narrowed(tag: str, scopes: list[str]) -> tuple[str, ...]:
 
 
 def _both(view: View, holding: Query, unavailable: Query) -> tuple[Selection, Selection]:
-    """A node that changes from the one kind to the other between two reads must not slip past both."""
+    """A node may turn from unavailable to holder, or back, between two reads. With three it is counted."""
     before, holders, after = (view.cache.select(NODES, each) for each in (unavailable, holding, unavailable))
     return holders, max(before, after)
 
 
 def _size_of(view: View, tags: list[str]) -> int:
-    """One tag can be counted without going through it, so any that the whole fleet has is left out."""
+    """Count the nodes with all these tags. One is far cheaper, so those of the whole fleet are dropped."""
     if len(tags) > 1:
         tags = [tag for tag in tags if view.count(NODES, tag) < view.count(NODES)]
     return view.select(NODES, Query(tuple(tags))).size if len(tags) > 1 else view.count(NODES, *tags)
 
 
-class AnyLabel(HasLabel):
-    is_budget = True
-
+class AnyLabel(HasLabel, Budget):
     # Where the file uses it as a lock: the index tags of nodes that own it even without the label.
     _owners: tuple[str, ...] = PrivateAttr(())
 
@@ -176,8 +179,8 @@ class AnyLabel(HasLabel):
         return Verdict(bool(holders), info, wakes_on=(label_tag(self.key, self.value or "*"), *self._owners))
 
 
-class Stagger(Check):
-    is_budget = True
+class Stagger(Budget):
+    asks_a_server = True
 
     duration: Period
     lease_name: Name
@@ -225,10 +228,8 @@ class Stagger(Check):
         return lease | {"spec": spec}
 
 
-class HealthyFleet(Check):
+class HealthyFleet(Budget):
     """The setting `maintenance.maxNotReady`, as a check on every entry into maintenance."""
-
-    is_budget = True
 
     percent: float
 
@@ -252,5 +253,5 @@ class HealthyFleet(Check):
             unready * 100 <= outside * self.percent,
             info,
             wakes_on=(index.NOT_READY, index.HOLDER, index.ANY_NODE),
-            stall=_TOO_MANY_DOWN,
+            alarm=_TOO_MANY_DOWN,
         )

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import PlainValidator
 
+from queueworker.syncs.maintenance.holds import Awaited
 from queueworker.syncs.maintenance.plugin.fields import (
     Clock,
     Date,
@@ -27,6 +28,8 @@ def _countdown(remaining: float, paused_for: float = 0) -> Verdict:
 
 
 class Wait(Check):
+    waits_for = Awaited.TIME
+
     duration: PeriodWithUnit
 
     def check(self, step: Step) -> Verdict:
@@ -56,6 +59,8 @@ def _zone(value: object) -> ZoneInfo:
 
 
 class TimeWindow(Check):
+    waits_for = Awaited.TIME
+
     start: Clock
     end: Clock
     weekdays: Some[Weekday]

@@ -12,10 +12,10 @@ from queueworker.kube.objects import NODES, Obj, dig, labels_of, name_of
 from queueworker.syncs.maintenance.plugin.fields import Positive, Required
 from queueworker.syncs.maintenance.plugin.kinds import Check, Step, Verdict
 from queueworker.syncs.maintenance.record import index, state
+from queueworker.syncs.maintenance.record.node_record import PREFERS_OPERATIONAL
 
 _PODS_KNOWN_FOR = 60
 _LONGEST_LOOK = 1
-_PREFERS_OPERATIONAL = {"key": state.STATE_LABEL, "operator": "In", "values": [state.OPERATIONAL]}
 
 
 def label_values(view: View, key: str) -> list[str]:
@@ -44,7 +44,7 @@ class ClusterSemver(Check):
             raise QueueworkerError(f"the label {self.key} {found}; it must be a version like 1.2.3")
         profile = step.profile if self.profile_scoped else None
         highest = step.view.once((id(self), profile), lambda: self._highest(step.view, profile))
-        # The node's own version is among these, so that a line holds only nodes with the same verdict.
+        # These tags name the line that the node waits in. With its own version among them, all in it agree.
         wakes_on = (label_tag(self.key, "*"), label_tag(self.key, own), index.member(step.profile))
         return Verdict(Version.parse(own) < highest, {"own": own, "max": str(highest)}, wakes_on=wakes_on)
 
@@ -62,6 +62,8 @@ class ClusterSemver(Check):
 
 class Affinity(Check):
     """Lets nodes go first that run no pod which prefers operational nodes, so that such pods move once."""
+
+    asks_a_server = True
 
     min_operational: Annotated[int, Field(ge=0)] = 0
 
@@ -98,5 +100,5 @@ def _has_sensitive_pod(view: View, node: str) -> bool:
 def _is_sensitive(pod: Obj) -> bool:
     terms = dig(pod, "spec", "affinity", "nodeAffinity", "preferredDuringSchedulingIgnoredDuringExecution")
     return any(
-        _PREFERS_OPERATIONAL in (dig(term, "preference", "matchExpressions") or ()) for term in terms or ()
+        PREFERS_OPERATIONAL in (dig(term, "preference", "matchExpressions") or ()) for term in terms or ()
     )

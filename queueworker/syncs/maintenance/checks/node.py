@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 from queueworker.contract.view import View
 from queueworker.kube.objects import PODS, annotations_of, condition_of, dig, id_of, labels_of, name_of
 from queueworker.kube.scheduling import taints_of
-from queueworker.syncs.maintenance.plugin.fields import Effect, Key, Required, Selectors, Text
+from queueworker.syncs.maintenance.plugin.fields import Effect, LabelKey, Required, Selectors, Text
 from queueworker.syncs.maintenance.plugin.kinds import Check, Step, Verdict
 
 _PODS_KNOWN_FOR = 3
@@ -44,7 +44,7 @@ class Condition(Check):
 
 
 class HasTaint(Check):
-    key: Key
+    key: LabelKey
     effect: Effect | None = None
 
     def check(self, step: Step) -> Verdict:
@@ -56,6 +56,8 @@ class HasTaint(Check):
 
 class NoPods(Check):
     """Pods are not watched. One list by label serves all nodes, and a node that it holds up asks again."""
+
+    asks_a_server = True
 
     selector: Annotated[Selectors, Field(min_length=1)]
 

@@ -32,6 +32,8 @@ def _stand_in(value: object) -> float:
 
 
 class PrometheusInstant(Check):
+    asks_a_server = True
+
     url: Required
     query: Text = ""
     expr: Annotated[Expression | None, PlainValidator(_comparison)] = None

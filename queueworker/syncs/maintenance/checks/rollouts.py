@@ -1,4 +1,4 @@
-"""Budgets that order and halt a whole profile's rollout. Each reads a few counts, however large the fleet."""
+"""Budgets that sequence and halt a profile's rollout. Each reads a few counts, however large the fleet."""
 
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
@@ -6,45 +6,45 @@ from typing import Annotated
 
 from pydantic import Field
 
-from queueworker.contract.plan import Stall
 from queueworker.contract.view import View
 from queueworker.formats.times import format_duration
 from queueworker.kube.objects import NODES, Obj, digest
+from queueworker.syncs.maintenance.holds import Awaited, Hold
 from queueworker.syncs.maintenance.plugin.fields import Duration, Limit, Period, Selectors, limit_for
-from queueworker.syncs.maintenance.plugin.kinds import Check, Step, Usage, Verdict
+from queueworker.syncs.maintenance.plugin.kinds import Budget, Step, Usage, Verdict
 from queueworker.syncs.maintenance.record import index, waves
 from queueworker.syncs.maintenance.record.state import IN_MAINTENANCE, REQUIRED
 
 HALTED = "halted"
 
 
-class RolloutCheck(Check):
-    is_budget = True
+class RolloutCheck(Budget):
+    """A budget that usually holds a node for much longer than a turn in a line takes."""
 
 
-def _halt(profile: str, why: str) -> Stall:
-    return Stall(HALTED, f"the rollout of {profile} is halted: {why}")
+def _halt(profile: str, why: str, remedy: str) -> Hold:
+    return Hold(HALTED, f"the rollout of {profile} is halted: {why}", Awaited.TURN, remedy, stall=HALTED)
 
 
 class Wave(RolloutCheck):
-    order: Annotated[Selectors, Field(min_length=1, max_length=50)]
+    selectors: Annotated[Selectors, Field(min_length=1, max_length=50, alias="order")]
     soak: Duration = 0
     gather: Duration = 0
 
     @property
     def texts(self) -> list[str]:
-        return [selector.text for selector in self.order]
+        return [selector.text for selector in self.selectors]
 
     def name_of(self, wave: int) -> str:
-        return self.texts[wave] if wave < len(self.order) else "the rest"
+        return self.texts[wave] if wave < len(self.selectors) else "the rest"
 
     def check(self, step: Step) -> Verdict:
-        view, profile, order = step.view, step.profile, self.texts
-        own = waves.wave_of(step.node, order)
-        unstamped = view.once((id(self), profile), lambda: self._unstamped(view, profile))
-        ahead = sum(view.count(NODES, waves.busy(profile, order, wave)) for wave in range(own))
-        ahead += sum(wave < own for wave in unstamped)
-        lefts = filter(None, (view.first_tag(NODES, waves.left(profile, order, wave)) for wave in range(own)))
+        view, profile, texts = step.view, step.profile, self.texts
+        own = waves.wave_of(step.node, texts)
+        busy = [waves.busy(profile, texts, wave) for wave in range(own)]
+        untagged = view.once((id(self), profile), lambda: self._untagged(view, profile))
+        ahead = sum(view.count(NODES, tag) for tag in busy) + sum(wave < own for wave in untagged)
+        lefts = filter(None, (view.first_tag(NODES, waves.left(profile, texts, wave)) for wave in range(own)))
         soaking = max((self.soak - waves.seconds_since_left(tag, step.now) for tag in lefts), default=0)
         gathering = self.gather - step.elapsed
         info = {"wave": own + 1, "of": self.name_of(own), "nodesAhead": ahead}
@@ -54,15 +54,14 @@ class Wave(RolloutCheck):
             if left > 0
         }
         wait = max(soaking, gathering)
-        wakes_on = [waves.busy(profile, order, wave) for wave in range(own)]
-        wakes_on += [index.in_state(profile, name) for name in (REQUIRED, IN_MAINTENANCE)]
-        return Verdict(not ahead and wait <= 0, info, wait if wait > 0 else None, tuple(wakes_on))
+        wakes_on = (*busy, *(index.in_state(profile, name) for name in (REQUIRED, IN_MAINTENANCE)))
+        return Verdict(not ahead and wait <= 0, info, wait if wait > 0 else None, wakes_on)
 
     def usage(self, view: View, members: Mapping[str, list[Obj]]) -> Iterator[Usage]:
         for profile in members:
             counts = [
                 view.count(NODES, waves.busy(profile, self.texts, wave))
-                for wave in range(len(self.order) + 1)
+                for wave in range(len(self.selectors) + 1)
             ]
             turn = next(
                 (
@@ -74,10 +73,10 @@ class Wave(RolloutCheck):
             )
             yield Usage(f"{turn} (profile {profile})", False)
 
-    def _unstamped(self, view: View, profile: str) -> list[int]:
-        """Give the waves of nodes that do not carry this order yet, as just after it was edited."""
-        stamps = [tag for tag in view.tags(NODES, waves.stamp(profile)) if digest(self.texts) not in tag]
-        return [waves.wave_of(node, self.texts) for tag in stamps for node in view.find(NODES, tag)]
+    def _untagged(self, view: View, profile: str) -> list[int]:
+        """Give the wave of each busy node that lacks a copy of these selectors, as just after an edit."""
+        others = [tag for tag in view.tags(NODES, waves.carrying(profile)) if digest(self.texts) not in tag]
+        return [waves.wave_of(node, self.texts) for tag in others for node in view.find(NODES, tag)]
 
 
 class NoneOverdue(RolloutCheck):
@@ -108,12 +107,13 @@ class NoneOverdue(RolloutCheck):
         causes += [
             f"{name} has been in maintenance for more than {format_duration(self.after)}" for name in overdue
         ]
+        remedy = f"see `queueworker explain {[*failed, *overdue][0]}`" if causes else ""
         return Verdict(
             not causes,
             {"overdue": overdue[:20], "failed": failed[:20]},
             changes_in=None if overdue else left,
             wakes_on=(index.in_state(profile, IN_MAINTENANCE), index.failed(profile)),
-            stall=_halt(profile, causes[0]) if causes else None,
+            alarm=_halt(profile, causes[0], remedy) if causes else None,
         )
 
 
@@ -135,5 +135,9 @@ class MaxWaiting(RolloutCheck):
         tags = (index.in_state(profile, REQUIRED), index.member(profile))
         waiting, members = (view.count(NODES, tag) for tag in tags)
         limit = limit_for(self.max, members)
-        halt = _halt(profile, f"more than {self.max} of its nodes need maintenance at once")
-        return Verdict(waiting <= limit, {"waiting": waiting, "limit": limit}, wakes_on=tags, stall=halt)
+        halt = _halt(
+            profile,
+            f"more than {self.max} of its nodes need maintenance at once",
+            "find their common cause, or raise `max`",
+        )
+        return Verdict(waiting <= limit, {"waiting": waiting, "limit": limit}, wakes_on=tags, alarm=halt)

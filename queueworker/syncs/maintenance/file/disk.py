@@ -22,7 +22,7 @@ class ConfigFile:
         """Whether a new config took effect. It compares content, so a swapped symlink counts too."""
         previous, self._seen = self._seen, self._read()
         if self._seen != previous or self._seen == self._tried:
-            return False  # Two looks must agree, since half of a file may be a valid one.
+            return False  # A file that is half written may be valid, so two reads in a row must agree.
         self._tried = self._seen
         try:
             self.config, self.rejected = self._load(self._tried), None

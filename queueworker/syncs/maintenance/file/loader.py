@@ -32,6 +32,7 @@ S = TypeVar("S", bound=Section)
 T = TypeVar("T")
 
 _TOP_LEVEL = ("intervals", "dashboard", "instances", "profiles")
+_MAX_NOT_READY = "maintenance.maxNotReady"  # No expression can use this name, because of its dot.
 
 
 class _Intervals(Section):
@@ -57,25 +58,25 @@ def load(content: bytes, name: str, settings: Settings | None = None, namespace:
         document = yamlfile.parse(content, name)
     except yamlfile.YamlError as error:
         return Loaded(None, list(error.findings))
-    loader = _Loader(document)
-    config = loader.config(settings or Settings(), namespace)
+    loader = _Loader(document, settings or Settings())
+    config = loader.config(namespace)
     if config and all(finding.level != "error" for finding in loader.findings):
         return Loaded(loader.secured(config), sorted(set(loader.findings)))
     return Loaded(None, sorted(set(loader.findings)))
 
 
 class _Loader:
-    def __init__(self, document: yamlfile.Document) -> None:
+    def __init__(self, document: yamlfile.Document, settings: Settings) -> None:
         self.findings: list[Finding] = []
-        self._document = document
+        self._document, self._settings = document, settings
         self._variables = Variables(document.data)
         self._broken: set[Location] = set()
         self._instances: dict[str, dict[str, Any]] = {kind: {} for kind in BUILT_IN}
         self._type_names: dict[str, str] = {}
         self._checks_at: dict[str, Location] = {}
 
-    def config(self, settings: Settings, namespace: str) -> Config | None:
-        max_not_ready = settings.max_not_ready
+    def config(self, namespace: str) -> Config | None:
+        settings, max_not_ready = self._settings, self._settings.max_not_ready
         data = self._interpolated(self._document.data, ())
         data = self._mapping(data, (), *_TOP_LEVEL, *self._variables.used)
         for location in self._document.repeated:
@@ -96,6 +97,9 @@ class _Loader:
             profiles[name] = {state: self._state(fields.get(state), (*at, state)) for state in STATES}
         if not (intervals and dashboard):
             return None
+        if max_not_ready is not None:
+            self._instances["check"][_MAX_NOT_READY] = HealthyFleet(percent=max_not_ready)
+            self._type_names[_MAX_NOT_READY] = "setting"
         decisive = [instances.get("check"), instances.get("trigger"), data.get("profiles"), max_not_ready]
         return Config(
             version=digest(repr(decisive))[:12],
@@ -109,7 +113,6 @@ class _Loader:
             fingerprint=digest(repr(data)),
             settings=settings,
             namespace=namespace,
-            guard=None if max_not_ready is None else HealthyFleet(percent=max_not_ready),
         )
 
     def secured(self, config: Config) -> Config:
@@ -172,11 +175,13 @@ class _Loader:
         flags = self._section(_Flags, pick(fields, "interrupts"), at) or _Flags()
         if flags.interrupts and target and target in at:
             self._error((*at, "next"), f"a transition that interrupts must leave the state {target}")
-        # Nobody wants a node drained for a request that has gone.
+        # A way out for a request that has gone always interrupts: nobody wants the rest of that drain.
         negated = [self._instances["check"].get(name) for name in check.negated] if check else []
         releases = target not in at and any(isinstance(each, Requested) for each in negated)
+        enters = target == IN_MAINTENANCE and target not in at
+        also = (_MAX_NOT_READY,) if enters and self._settings.max_not_ready is not None else ()
         return (
-            Transition(check, target, triggers, at, flags.interrupts or releases)
+            Transition(check, target, triggers, at, flags.interrupts or releases, also)
             if check and target
             else None
         )

@@ -29,12 +29,14 @@ def owners(config: Config, name: str, lock: AnyLabel) -> Iterator[str]:
             yield index.entering(profile, target)
         yield from (index.will_run(t) for t in guarded.triggers if leaves_set(config, lock, [t]))
         for after, rules in config.profiles[profile].items():
-            if "uncordon" in config.actions(rules.enter):  # The label may go one write before the cordon.
+            if "uncordon" in config.evictions(
+                rules.enter
+            ):  # It may remove the label a pass before it uncordons.
                 yield index.entering(profile, after)
         held_throughout = all(
             leaves_set(config, lock, config.way_in(profile, transition)) is (transition.next == target)
             for other, state, transition in moves
             if other == profile and target in (state, transition.next)
         )
-        if held_throughout and target != OPERATIONAL:  # Removing the label by hand then frees nothing.
+        if held_throughout and target != OPERATIONAL:  # So the lock holds if someone removes the label.
             yield index.in_state(profile, target)

@@ -37,16 +37,20 @@ def pitfalls(config: Config, checks_at: dict[str, Location]) -> Iterator[tuple[L
 
 def _loose_ends(config: Config, profile: str, state: str, transition: Transition) -> Iterator[str]:
     way_in = config.way_in(profile, transition)
-    actions = config.actions(way_in)
+    evictions = config.evictions(way_in)
     budgets = [config.checks[name] for name in transition.check.names]
     counts_cordons = any(isinstance(each, MaxMaintenance) and each.count_unavailable for each in budgets)
-    if counts_cordons and state == REQUIRED and config.actions(config.way_to(profile, state)) - {"uncordon"}:
+    if (
+        counts_cordons
+        and state == REQUIRED
+        and config.evictions(config.way_to(profile, state)) - {"uncordon"}
+    ):
         yield "counts unavailable nodes, but the profile cordons nodes that wait, so they hold each other up"
-    if "drain" in actions and IN_MAINTENANCE not in (state, transition.next):
+    if "drain" in evictions and IN_MAINTENANCE not in (state, transition.next):
         yield f"drains a node that is not {IN_MAINTENANCE}, where maxMaintenance does not count it"
-    elif state == IN_MAINTENANCE and config.cordons_by(profile, state) and "uncordon" not in actions:
+    elif state == IN_MAINTENANCE and config.cordons_by(profile, state) and "uncordon" not in evictions:
         yield "frees the node's place and leaves it cordoned; add a trigger that uncordons"
-    elif state == IN_MAINTENANCE and "drain" in config.actions(
+    elif state == IN_MAINTENANCE and "drain" in config.evictions(
         config.profiles[profile][transition.next].enter
     ):
         yield f"drains a node that has left {IN_MAINTENANCE}, where maxMaintenance does not count it"

@@ -1,12 +1,13 @@
 """The lifecycle conditions that Kubernetes documents for Nodes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from queueworker.formats.times import timestamp
 from queueworker.kube.objects import Obj, condition_of, pick
-from queueworker.syncs.maintenance.file.config import Config
-from queueworker.syncs.maintenance.machine.progress import Progress
-from queueworker.syncs.maintenance.record import cordons
+from queueworker.syncs.maintenance.gate.situation import Inputs
+from queueworker.syncs.maintenance.holds import Awaited
+from queueworker.syncs.maintenance.machine.results import ProfileResult
+from queueworker.syncs.maintenance.record.node_record import NodeRecord
 from queueworker.syncs.maintenance.record.state import IN_MAINTENANCE, REQUIRED
 
 PLANNED, IN_PROGRESS, DRAINING, DRAINED = TYPES = (
@@ -24,11 +25,11 @@ _WHEN_FALSE = {
 _WHEN_TRUE = ("WaitingForChecks", "WaitingForTurn", "ProfileInMaintenance", "EvictingPods", "DrainCompleted")
 
 
-def changes(progress: Progress, reports: list[Obj]) -> Iterator[Obj]:
+def changes(inputs: Inputs, record: NodeRecord, results: Sequence[ProfileResult]) -> Iterator[Obj]:
     """Give the entries for a strategic merge patch. One that someone else has set to True is theirs."""
-    holding, now = _holding(progress, reports), timestamp(progress.view.now)
+    holding, now = _holding(inputs, record, results), timestamp(inputs.view.now)
     for type in TYPES:
-        current = condition_of(progress.stored, type) or {}
+        current = condition_of(inputs.stored.node, type) or {}
         is_true = current.get("status") == "True"
         if (is_true and current.get("reason") not in _WHEN_TRUE) or not (is_true or type in holding):
             continue
@@ -39,35 +40,38 @@ def changes(progress: Progress, reports: list[Obj]) -> Iterator[Obj]:
             yield {"type": type, **wanted, "lastHeartbeatTime": now, "lastTransitionTime": since or now}
 
 
-def _holding(progress: Progress, reports: list[Obj]) -> dict[str, tuple[str, str]]:
+def _holding(
+    inputs: Inputs, record: NodeRecord, results: Sequence[ProfileResult]
+) -> dict[str, tuple[str, str]]:
     found = {}
-    for report in reversed(reports):
-        if report["state"] == REQUIRED:
-            found[PLANNED] = waits_for(progress.config, report)
-    for name in progress.in_maintenance():
+    if waiting := [result for result in results if result.now.entry.current == REQUIRED]:
+        found[PLANNED] = why_it_waits(waiting[0])
+    for name in record.in_maintenance:
         found[IN_PROGRESS] = "ProfileInMaintenance", f"Profile {name} is in maintenance"
-    for name, chain in cordons.chains_of(progress.node).items():
-        if cordons.is_cordoned(progress.node) and "drain" in progress.config.actions(chain.triggers[:1]):
+    for name, chain in record.chains.items():
+        if record.cordoned and "drain" in inputs.config.evictions(chain.triggers[:1]):
             found[DRAINING] = "EvictingPods", f"Profile {name} is draining the node"
-    if cordons.is_drained(progress.node):
+    if record.is_drained:
         found[DRAINED] = "DrainCompleted", "Every pod that the drain takes has gone"
     return found
 
 
-def waits_for(config: Config, report: Obj) -> tuple[str, str]:
-    """All budgets are named, full or not, or else each turn of the line would change every node's message."""
-    ways = [
-        t.check for t in config.profiles[report["name"]][REQUIRED].transitions if t.next == IN_MAINTENANCE
-    ]
-    verdicts = {name: v for t in report["applied"]["transitions"] for name, v in t["chain"]["info"].items()}
-    checks = {name: name in way.negated for way in ways for name in way.names}
-    budgets = [name for name in checks if config.checks[name].is_budget]
-    unmet = [
-        f"!{name}" if negated else name
-        for name, negated in checks.items()
-        if name not in budgets and name in verdicts and verdicts[name]["passed"] == negated
-    ]
+def why_it_waits(result: ProfileResult) -> tuple[str, str]:
+    """Give a reason and a message that stay the same while other nodes take their turns.
+
+    Each change of them is a write. So holds go by their names alone, and all budgets are named, full or not.
+    """
+    config, profile = result.now.config, result.now.profile
+    unmet = {
+        "!" * (hold.name in ruling.transition.check.negated) + hold.name: None
+        for ruling in result.rulings
+        if ruling.guard or ruling.transition.next == IN_MAINTENANCE
+        for hold in ruling.holds
+        if hold.waits_for != Awaited.TURN
+    }
     if unmet:
-        return "WaitingForChecks", f"Profile {report['name']} waits for {', '.join(unmet)}"
+        return "WaitingForChecks", f"Profile {profile} waits for {', '.join(unmet)}"
+    ways = [way for way in config.profiles[profile][REQUIRED].transitions if way.next == IN_MAINTENANCE]
+    budgets = dict.fromkeys(name for way in ways for name in way.check.names if config.checks[name].is_budget)
     under = f" under {', '.join(budgets)}" if budgets else ""
-    return "WaitingForTurn", f"Profile {report['name']} waits for its turn{under}"
+    return "WaitingForTurn", f"Profile {profile} waits for its turn{under}"

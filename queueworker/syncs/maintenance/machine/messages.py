@@ -1,47 +1,62 @@
 """Which of a state's notifiers are due, and what follows when one fails."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from queueworker.contract.actions import Notify
-from queueworker.contract.pauses import scope_of
-from queueworker.kube.objects import Obj, digest, uid_of
-from queueworker.syncs.maintenance.machine.progress import Progress
-from queueworker.syncs.maintenance.plugin.kinds import Step
-from queueworker.syncs.maintenance.record.state import NEVER, PAUSE_KIND, parse_time
+from queueworker.kube.objects import digest, uid_of
+from queueworker.syncs.maintenance.gate.situation import Situation
+from queueworker.syncs.maintenance.record.draft import Draft, Notice
+from queueworker.syncs.maintenance.record.state import NEVER, parse_time, time_after
+from queueworker.syncs.maintenance.work.intents import Intents
 
 _RETRY_AFTER = 5
 
 
-def notify(progress: Progress, step: Step, report: Obj) -> list[str]:
-    """Ask for the messages that are due, and give the failures that hold the profile back."""
-    failures, sent = [], progress.state.notifications
-    for name in progress.config.profiles[step.profile][step.state].notify:
-        notifier, schedule = progress.config.notifiers[name]
-        stored = progress.sent_before.get(name, NEVER)
-        occasion = digest([uid_of(step.node), name, step.profile, step.entry.transition, stored])
-        due_in = schedule.due_in(step, parse_time(sent.setdefault(name, NEVER)))
-        announces = (
-            schedule.announces_entry() and step.entry.entering and parse_time(stored) <= step.entry.since
-        )
-        if announces or occasion in progress.earlier_notes.get("owed", ()):
-            due_in = 0
-        report.setdefault("notifications", {})[name] = {"dueInSeconds": due_in and round(max(due_in, 0))}
-        if due_in is None or due_in > 0:
-            progress.again_in(due_in)
+@dataclass(frozen=True)
+class Messages:
+    intents: Intents = field(default_factory=Intents)
+    due_in: Mapping[str, float | None] = field(default_factory=dict)  # By notifier.
+    sent: Mapping[str, str] = field(default_factory=dict)  # The time to record for each that was due.
+    unsent: Mapping[str, str] = field(default_factory=dict)  # Why each of these has failed.
+    error: str | None = None  # One that is not optional has failed, which holds the profile back.
+
+    def recorded_on(self, draft: Draft) -> Draft:
+        notified = {**dict.fromkeys(self.due_in, NEVER), **draft.record.notified, **self.sent}
+        draft = draft.keeping(replace(draft.record, notified=notified))
+        return draft.because(*(f"{name} was notified" for name in self.sent))
+
+
+def due(now: Situation) -> Messages:
+    """A message counts as sent unless it is among the obstacles. The pass is made again if one has failed."""
+    intents, due_in, sent, unsent, entry = Intents(), {}, {}, {}, now.entry
+    for name in dict.fromkeys(now.rules.notify):
+        notifier, schedule = now.config.notifiers[name]
+        # Profiles share a notifier's time, and another may have set it in this pass. This one is as stored.
+        stored = now.stored.record.notified.get(name, NEVER)
+        occasion = digest([uid_of(now.node), name, now.profile, entry.transition, stored])
+        announces = schedule.announces_entry() and entry.entering and parse_time(stored) <= entry.since
+        scheduled = schedule.due_in(now.step, parse_time(now.record.notified.get(name, NEVER)))
+        seconds = due_in[name] = 0 if announces or occasion in now.notes.get("owed", ()) else scheduled
+        if seconds is None or seconds > 0:
+            intents += Intents(timers=(seconds,))
             continue
-        message, cause = notifier.compose(step), f"{step.profile} is {step.state}"
+        message, cause = notifier.compose(now.step), f"{now.profile} is {entry.current}"
         send, destination = partial(notifier.deliver, message), digest(notifier.destination() or name)
-        scopes = (scope_of(PAUSE_KIND, step.profile),)
-        progress.actions.append(Notify(occasion, name, cause, message.text, destination, send, scopes))
-        if not (obstacle := progress.obstacles.get(occasion)):
-            sent[name] = progress.now_after(step.entry.transition)
-            progress.causes.append(f"{name} was notified")
+        intents += Intents(
+            actions=(Notify(occasion, name, cause, message.text, destination, send, (now.pause_scope,)),)
+        )
+        if not (obstacle := now.obstacles.get(occasion)):
+            sent[name] = time_after(now.view.now, entry.transition)
             continue
-        progress.unsent.add(name)
+        unsent[name] = obstacle.cause
         if notifier.optional:
-            progress.notes.setdefault("owed", []).append(occasion)
-            progress.warn("NotificationFailed", f"The optional notifier {name} failed: {obstacle.cause}")
-            progress.again_in(_RETRY_AFTER)
-        else:
-            failures.append(f"{name}: {obstacle.cause}")
-    return failures
+            warning = Notice("NotificationFailed", f"The optional notifier {name} failed: {obstacle.cause}")
+            intents += Intents(
+                warnings=(warning,), timers=(_RETRY_AFTER,), notes=({"owed": {occasion: True}},)
+            )
+    failures = [
+        f"{name}: {why}" for name, why in unsent.items() if not now.config.notifiers[name][0].optional
+    ]
+    return Messages(intents, due_in, sent, unsent, "; ".join(failures) or None)

@@ -1,277 +1,205 @@
-"""One profile's share of a pass: enter, notify, check, move. It moves one step at most."""
+"""One profile's share of a pass over a node. `_advance` tells the story of a visit, a step at a time."""
 
 from dataclasses import replace
 from functools import partial
 
-import orjson
-
-from queueworker.contract.editing import editable, editing
-from queueworker.contract.pauses import scope_of
 from queueworker.contract.plan import Count
 from queueworker.errors import QueueworkerError
-from queueworker.kube.objects import Obj, digest, labels_of, name_of, uid_of
-from queueworker.syncs.maintenance.checks.agent import ActionFailed, agent_of
+from queueworker.kube.objects import digest, uid_of
+from queueworker.syncs.maintenance.checks.agent import ActionFailed
 from queueworker.syncs.maintenance.file.config import Transition
-from queueworker.syncs.maintenance.machine import messages, shuffles
-from queueworker.syncs.maintenance.machine.loops import LoopGuard
-from queueworker.syncs.maintenance.machine.progress import Progress
-from queueworker.syncs.maintenance.machine.transitions import Judge
-from queueworker.syncs.maintenance.plugin.kinds import Step, Trigger
-from queueworker.syncs.maintenance.record import cordons
-from queueworker.syncs.maintenance.record.cordons import Chain
-from queueworker.syncs.maintenance.record.state import IN_MAINTENANCE, OPERATIONAL, PAUSE_KIND, ProfileState
-from queueworker.syncs.maintenance.triggers import Eviction, RunOnNode
-from queueworker.syncs.maintenance.work.drains import Look
-from queueworker.syncs.maintenance.work.orders import Order
+from queueworker.syncs.maintenance.gate import loops
+from queueworker.syncs.maintenance.gate.guards import Deed, hold_before
+from queueworker.syncs.maintenance.gate.situation import Situation
+from queueworker.syncs.maintenance.holds import Hold
+from queueworker.syncs.maintenance.machine import chains, messages, moves, shuffles
+from queueworker.syncs.maintenance.machine.phases import (
+    Acted,
+    Acting,
+    Draining,
+    Entering,
+    Failed,
+    Idle,
+    Ordering,
+    Staying,
+    Stranded,
+    Waiting,
+    phase_of,
+)
+from queueworker.syncs.maintenance.machine.results import Failure, ProfileResult
+from queueworker.syncs.maintenance.record.draft import Notice
+from queueworker.syncs.maintenance.record.state import OPERATIONAL
+from queueworker.syncs.maintenance.work.intents import Intents
+from queueworker.syncs.maintenance.work.looks import Look
 
-FAILED = "ChangeMaintenanceStateFailed"
 _FAILURES = "maintenance_controller_transition_failure_count"
 
 
 class ProfilePass:
-    def __init__(self, progress: Progress, name: str) -> None:
-        self._progress = progress
-        self._config = progress.config
-        self._name = name
-        self.pause_scope = scope_of(PAUSE_KIND, name)
-        self._entry = progress.state.profiles[name]
-        self._rules = progress.config.profiles[name][self._entry.current]
-        self._loop = LoopGuard(progress, name)
+    def __init__(self, now: Situation) -> None:
+        self._now, self._phase = now, phase_of(now)
+        self._finished = now.draft  # The draft to go back to if a step fails.
         self._stage = "enter"
-        self._applied: Obj = {"next": self._entry.current, "error": "", "transitions": []}
-        self.report: Obj = {"name": name, "state": self._entry.current, "since": self._entry.transition}
-        self.report["applied"] = self._applied
+        self._intents = Intents(notes=(loops.note(now, is_due=False),))
+        self._stopped: Hold | None = None
+        self._look: Look | None = None
+        self._messages = messages.Messages()
+        self._choice: moves.Choice | None = None
 
-    def run(self) -> None:
-        """A failure undoes this profile's unfinished edits, and leaves the other profiles alone."""
-        self._kept = orjson.dumps(self._progress.node)
+    def run(self) -> ProfileResult:
+        """A failure stops only this profile."""
+        failure = None
         try:
             self._advance()
         except Exception as error:
-            self._progress.node = editable(orjson.loads(self._kept))
-            cause = str(error) if isinstance(error, QueueworkerError) else repr(error)
-            message = (
-                f"The {self._stage} stage of profile {self._name} failed; it stays {self._entry.current}"
-            )
-            self._applied["error"] = cause
-            self._progress.errors.append(f"profile {self._name}: {self._stage}: {cause}")
-            failure = self._progress.event("Normal", FAILED, f"{message}: {cause}")
-            self._progress.warnings.append(failure)
-            # Each pass counts, or the rate of a failure that lasts would fall to zero.
-            this_pass = digest([self._name, self._progress.view.now])
-            self._progress.counts.append(Count(this_pass, lambda: [(_FAILURES, {"profile": self._name}, 1)]))
+            failure = Failure(self._stage, str(error) if isinstance(error, QueueworkerError) else repr(error))
+            self._now = self._now.on(self._finished)
+            self._intents += _telling_of(failure, self._now)
+        return ProfileResult(
+            self._now,
+            self._phase,
+            self._intents,
+            self._stopped,
+            self._look,
+            self._messages,
+            self._choice,
+            failure,
+        )
 
     def _advance(self) -> None:
-        progress, entry = self._progress, self._entry
-        chain = cordons.chains_of(progress.node).get(self._name)
-        if entry.entering and entry.current != OPERATIONAL:
-            occasion = digest([uid_of(progress.node), self._name, entry.transition])
-            moved = partial(shuffles.count, progress.view, name_of(progress.node), self._name, entry.current)
-            progress.counts.append(Count(occasion, moved))
-        waiting_at = self._trigger_of(chain) if chain else None
-        order = (
-            Order(progress, self._name, chain, waiting_at)
-            if chain and isinstance(waiting_at, RunOnNode)
-            else None
-        )
-        if (chain or entry.entering) and self._is_interrupted(chain, order):
-            return
+        now, chain = self._now, self._now.chain
+        if hold := hold_before(Deed.RUN, now):
+            return self._stop(hold)
+        self._count_moved_pods()
+
+        # 1. An interrupt calls off the work that is left, and the node leaves by it.
+        if self._takes_one_of(self._interrupts()):
+            return None
+
+        # 2. The work of the present phase. Where a drain or an action ends, the triggers behind it run.
         self._stage = "trigger" if chain and chain.next else "enter"
-        if chain and order:
-            finished = self._await_action(chain, order)
-        elif chain:
-            finished = self._await_drain(chain, waiting_at)
-        else:
-            finished = self._enter() if entry.entering else not self._hands_over_again()
-        self._stage = "notification"
-        if failures := messages.notify(progress, self._step(), self.report):
-            if not (chain or entry.entering) and self._is_interrupted(None, None):
-                return
+        match self._phase:
+            case Idle() | Waiting():
+                pass
+            case Entering():
+                self._now = chains.enter(now)
+            case Draining(drain):
+                self._follow(drain.look())  # It evicts while the gate allows Deed.EVICT.
+            case Ordering(order):
+                if again := chains.drain_again(now, order.chain.triggers, order.chain.next):
+                    self._now = again  # Someone has uncordoned the node, so pods may be back on it.
+                else:
+                    self._follow(order.give())  # It orders while the gate allows Deed.ORDER.
+            case Acting(order):
+                self._follow(order.wait())
+            case Acted(order):
+                self._follow(order.finish())
+            case Failed(order):
+                self._follow(order.fail_or_retry())
+            case Stranded(cause):
+                raise QueueworkerError(cause)
+            case Staying():
+                if now.record.cordoned and now.config.is_requested(now.step):  # They need it empty.
+                    self._now = chains.drain_again(now, [], None) or now
+
+        # 3. The state's messages. One that fails undoes step 2, so nobody is left unwarned.
+        if error := self._notify():
+            if not (chain or now.entry.entering) and self._takes_one_of(self._ways_out(interrupts=True)):
+                return None
             self._stage = "notification"
-            raise QueueworkerError("; ".join(failures))
-        if not finished:
-            return
-        if entry.entering:
-            progress.causes.append(f"{self._name} entered {entry.current}")
-            progress.state.profiles[self._name] = replace(entry, previous=entry.current)
-        if chain or entry.entering:  # Those triggers have finished, so their edits stay.
-            self._kept = orjson.dumps(progress.node)
+            raise QueueworkerError(error)
+
+        # 4. Once no work is left, the node moves on: where its chain leads, or by a transition.
+        if now.profile in self._now.record.chains:
+            return None
+        self._finish_entering()
         if chain and chain.next:
-            self._move(chain.next, self._moment())
+            self._now = moves.move(self._now, chain.next)
         else:
-            self._choose(self._rules.transitions)
+            self._takes_one_of(now.rules.transitions, interrupting=False)
+        return None
 
-    def _enter(self) -> bool:
-        names = self._rules.enter
-        relies_on_drain = names and self._entry.current == IN_MAINTENANCE and not self._config.actions(names)
-        return not (relies_on_drain and self._drains_again(names, None)) and self._run_chain(names)
+    def _interrupts(self) -> list[Transition]:
+        """Give the transitions that may call off the work of this phase."""
+        chain = self._now.chain
+        has_failed = bool(chain and chain.failed)
+        match self._phase:
+            case Idle() | Waiting() | Staying() | Acting() | Stranded(may_have_started=True):
+                return []
+            case Acted(order):
+                return self._ways_out(interrupts=len(order.chain.triggers) > 1)
+            case Failed():  # It keeps its place, unless the file says what to do after a failure.
+                return self._ways_out(after_failure=has_failed)
+            case Entering() | Draining() | Ordering() | Stranded():
+                return self._ways_out(interrupts=True, after_failure=has_failed)
 
-    def _hands_over_again(self) -> bool:
-        """Whoever asked for the node needs it empty, so it is drained anew once it has its cordon back."""
-        if self._entry.current != IN_MAINTENANCE or not cordons.is_cordoned(self._progress.node):
-            return False
-        return self._config.is_requested(self._step()) and self._drains_again([], None)
-
-    def _drains_again(self, names: list[str], then: str | None) -> bool:
-        """If someone has uncordoned the drained node, these triggers wait until it is drained once more."""
-        if (trigger := cordons.spoiled_drain(self._progress.node)) not in self._config.triggers:
-            return False
-        self._wait_at([str(trigger), *names], then)
-        return True
-
-    def _wait_at(self, names: list[str], then: str | None) -> None:
-        progress = self._progress
-        chain = Chain(names, progress.now_after(), self._entry.transition, then)
-        if isinstance(trigger := self._config.triggers[names[0]], RunOnNode):
-            agent = agent_of(progress.stored, progress.view)
-            chain = replace(chain, agent=uid_of(agent) if agent else None)
-            progress.causes.append(f"{self._name} is about to order {trigger.action}")
-        else:
-            progress.node["metadata"]["annotations"].pop(cordons.DRAINED, None)
-            progress.causes.append(f"{self._name} starts a drain")
-        cordons.set_chain(progress.node, self._name, chain)
-
-    def _is_interrupted(self, chain: Chain | None, order: Order | None) -> bool:
-        """A check that cannot be answered raises, so the work does not go on unjudged."""
-        may_interrupt = not (chain and order) or order.may_be_dropped
-        has_failed = chain and chain.failed and not (order and order.is_done)
-        on_failure = self._config.checks_in(self._name, ActionFailed).keys() if has_failed else set()
-        ways_out = [
-            transition
-            for transition in self._rules.transitions
-            if (transition.interrupts and may_interrupt)
-            or on_failure & set(transition.check.names) - transition.check.negated
-            # An interrupt whose own triggers are still running must not start them again.
-            if transition.next not in (self._entry.current, chain and chain.next)
+    def _ways_out(self, *, interrupts: bool = False, after_failure: bool = False) -> list[Transition]:
+        now = self._now
+        on_failure = set(now.config.checks_in(now.profile, ActionFailed) if after_failure else ())
+        # An interrupt whose own triggers are still running must not start them again.
+        heading_for = (now.entry.current, now.chain and now.chain.next)
+        return [
+            way
+            for way in now.rules.transitions
+            if (interrupts and way.interrupts) or on_failure & set(way.check.names) - way.check.negated
+            if way.next not in heading_for
         ]
-        return bool(ways_out) and self._choose(ways_out, interrupting=True)
 
-    def _choose(self, transitions: list[Transition], *, interrupting: bool = False) -> bool:
-        """Take the first transition that holds, and say whether there was one."""
-        self._stage = "check"
-        progress, judge = self._progress, Judge(self._config, self._step())
-        for transition in transitions:
-            judge.run(transition)
-        self._applied["transitions"] = judge.reports(transitions)
-        for timer in judge.timers():
-            progress.again_in(timer)
-        if interrupting:  # A broken check in one of them must not keep another from stopping the work.
-            transitions = [t for t in transitions if judge.is_certain(t)]
-        if judge.errors and not (interrupting and any(map(judge.holds, transitions))):
-            raise QueueworkerError("; ".join(f"{name}: {error}" for name, error in judge.errors.items()))
-        for transition in (t for t in transitions if not judge.barred(t)):
-            wins, stays = judge.holds(transition), transition.next == self._entry.current
-            blocking = [] if wins and not stays else judge.blocking(transition)
-            waiters = judge.waiters(blocking) if stays == wins else []
-            if (wins or waiters) and self._loop.holds_back(transition.next):
-                continue
-            progress.waiters += waiters
-            if not wins:
-                progress.stalls += judge.stalls(blocking)
-                continue
-            needs_admission = judge.needs_admission(transition)
-            # The writer judges one admission per write, by the stored labels. Any other waits a pass.
-            too_early = progress.admission or labels_of(progress.node) != labels_of(progress.stored)
-            if not (stays or (needs_admission and too_early)):
-                if interrupting:
-                    self._drop_the_work(transition)
-                self._take(transition)
-                if needs_admission:
-                    progress.admission = judge.admission(transition)
-            return True
-        return False
-
-    def _drop_the_work(self, transition: Transition) -> None:
-        chain = cordons.chains_of(self._progress.node).get(self._name)
-        self._progress.endings[self._name] = "failed" if chain and chain.failed else "interrupted"
-        cordons.set_chain(self._progress.node, self._name, None)
-        message = (
-            f'Profile {self._name} was interrupted in {self._entry.current} by "{transition.check.text}"'
-        )
-        self._progress.causes.append(message)
-        self._progress.events.append(self._progress.event("Normal", "MaintenanceInterrupted", message))
-
-    def _take(self, transition: Transition) -> None:
-        self._stage = "trigger"
-        progress, config, moment = self._progress, self._config, self._moment()
-        inherited = any(
-            config.cordons_by(name, progress.state.profiles[name].current) for name in progress.active
-        )
-        if config.handles_cordons(self._name) and not inherited:
-            cordons.note_foreign_cordon(progress.node)
-        admitted = transition.next == IN_MAINTENANCE
-        finished = self._run_chain(transition.triggers, None if admitted else transition.next)
-        if not finished and admitted:
-            # The node must count as in maintenance before a pod leaves it, so the rest joins its entry.
-            chain = cordons.chains_of(progress.node)[self._name]
-            rest = chain.triggers + config.profiles[self._name][IN_MAINTENANCE].enter
-            cordons.set_chain(progress.node, self._name, replace(chain, triggers=rest, during=moment))
-        elif not finished:
-            return
-        self._move(transition.next, moment)
-
-    def _move(self, target: str, moment: str) -> None:
-        progress = self._progress
-        progress.state.profiles[self._name] = ProfileState(moment, target, self._entry.current)
-        progress.busy = progress.busy or target == IN_MAINTENANCE
-        progress.causes.append(f"{self._name}: {self._entry.current} -> {target}")
-        message = f"The node is now {target} in profile {self._name}"
-        progress.events.append(progress.event("Normal", "ChangedMaintenanceState", message))
-        self._applied["next"] = target
-
-    def _run_chain(self, names: list[str], then: str | None = None) -> bool:
-        """Give False if it stopped at a drain or an action, which begins once the Node records it."""
-        for position, name in enumerate(names):
-            with editing(self._progress.node, name):
-                self._config.triggers[name].run(self._step())
-            if self._config.actions([name]) == {"drain"} or isinstance(
-                self._config.triggers[name], RunOnNode
-            ):
-                self._wait_at(names[position:], then)
-                return False
-        return True
-
-    def _trigger_of(self, chain: Chain) -> Trigger | None:
-        return (
-            self._config.triggers[chain.triggers[0]]
-            if self._config.triggers.keys() >= set(chain.triggers)
-            else None
-        )
-
-    def _await_drain(self, chain: Chain, trigger: Trigger | None) -> bool:
-        if not isinstance(trigger, Eviction):
-            needed = ", ".join(chain.triggers)
-            raise QueueworkerError(
-                f"the work under way needs the triggers {needed}; put them back in the file"
-            )
-        look = Look(self._progress, self._name, chain, trigger)
-        self.report["drain"] = look.report
-        if not look.is_finished():
+    def _takes_one_of(self, transitions: list[Transition], *, interrupting: bool = True) -> bool:
+        """A check that cannot be answered raises, so that no work goes on unjudged."""
+        if interrupting and not transitions:
             return False
-        del self.report["drain"]
-        self._progress.has_drained = True
-        self._progress.node["metadata"]["annotations"][cordons.DRAINED] = chain.triggers[0]
-        return self._go_on(chain, "has drained the node")
+        self._stage = "check"
+        choice = self._choice = moves.choose(self._now, transitions, interrupting=interrupting)
+        self._intents += choice.intents
+        if choice.error:
+            raise QueueworkerError(choice.error)
+        if choice.winner:
+            self._stage = "trigger"
+            self._now = moves.take(self._now, choice.winner, choice)
+        return bool(choice.winner)
 
-    def _await_action(self, chain: Chain, order: Order) -> bool:
-        if order.is_done:
-            return self._go_on(chain, f"has finished the action {order.report['action']}")
-        if order.started or chain.failed or not self._drains_again(chain.triggers, chain.next):
-            self.report["action"] = order.report
-            order.follow()
-        return False
+    def _follow(self, look: Look) -> None:
+        self._look = look
+        self._intents += look.intents + (Intents.telling_of(look.hold) if look.hold else Intents())
+        if look.error:
+            raise QueueworkerError(look.error)
+        self._now = chains.follow(self._now, look)
 
-    def _go_on(self, chain: Chain, cause: str) -> bool:
-        self._progress.causes.append(f"{self._name} {cause}")
-        cordons.set_chain(self._progress.node, self._name, None)
-        rest = chain.triggers[1:]
-        relies_on_drain = rest and not self._config.actions(rest)
-        return not (relies_on_drain and self._drains_again(rest, chain.next)) and self._run_chain(
-            rest, chain.next
+    def _notify(self) -> str | None:
+        """What was sent stays recorded, whatever fails afterwards."""
+        self._stage = "notification"
+        due = self._messages = messages.due(self._now)
+        self._intents += due.intents
+        self._now, self._finished = (
+            self._now.on(due.recorded_on(self._now.draft)),
+            due.recorded_on(self._finished),
         )
+        return due.error
 
-    def _moment(self) -> str:
-        return self._progress.now_after(self._entry.transition, *self._progress.state.notifications.values())
+    def _finish_entering(self) -> None:
+        now, entry = self._now, self._now.entry
+        if entry.entering:
+            record = now.record.with_entry(now.profile, replace(entry, previous=entry.current))
+            self._now = now.keeping(record, f"{now.profile} entered {entry.current}")
+        self._finished = self._now.draft
 
-    def _step(self) -> Step:
-        return Step(self._progress.node, self._name, self._entry, self._progress.view, self._progress.busy)
+    def _stop(self, hold: Hold) -> None:
+        self._stopped = hold
+        self._intents += Intents.telling_of(hold)
+
+    def _count_moved_pods(self) -> None:
+        now, entry = self._now, self._now.entry
+        if entry.entering and entry.current != OPERATIONAL:
+            moved = partial(shuffles.count, now.view, now.name, now.profile, entry.current)
+            self._intents += Intents(
+                counts=(Count(digest([uid_of(now.node), now.profile, entry.transition]), moved),)
+            )
+
+
+def _telling_of(failure: Failure, now: Situation) -> Intents:
+    message = f"The {failure.stage} stage of profile {now.profile} failed; it stays {now.entry.current}"
+    # Each pass counts, or the rate of a failure that lasts would fall to zero.
+    count = Count(digest([now.profile, now.view.now]), lambda: [(_FAILURES, {"profile": now.profile}, 1)])
+    notice = Notice("ChangeMaintenanceStateFailed", f"{message}: {failure.cause}", "Normal")
+    return Intents(warnings=(notice,), counts=(count,))

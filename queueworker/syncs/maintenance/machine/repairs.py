@@ -1,126 +1,193 @@
-"""Makes the three signs of a place agree again, before and after the profiles run. See places.py."""
+"""The start of a pass: hand edits are undone, so that none frees a place or takes a node out."""
 
-from queueworker.kube.objects import annotations_of, labels_of, name_of, pick
-from queueworker.syncs.maintenance.machine.progress import Progress
-from queueworker.syncs.maintenance.record import cordons, state
-from queueworker.syncs.maintenance.record.places import PLACE, Place, place_of
-from queueworker.syncs.maintenance.record.state import IN_MAINTENANCE, OPERATIONAL, REQUIRED, ProfileState
+from collections.abc import Iterator
+from dataclasses import replace
 
+from queueworker.syncs.maintenance.gate.situation import Inputs
+from queueworker.syncs.maintenance.holds import Awaited, Hold
+from queueworker.syncs.maintenance.record.draft import Draft, Notice
+from queueworker.syncs.maintenance.record.node_record import OURS, THEIRS, NodeRecord, command_to_drop_place
+from queueworker.syncs.maintenance.record.parts import Place
+from queueworker.syncs.maintenance.record.state import (
+    IN_MAINTENANCE,
+    OPERATIONAL,
+    REQUIRED,
+    STATES,
+    ProfileState,
+    time_after,
+)
+from queueworker.syncs.maintenance.work.intents import Intents
 
-class UnknownHolder(Exception):
-    """The node is cordoned and labelled as in maintenance, and nothing says for which profile."""
-
-
-def repair(progress: Progress) -> None:
-    """Where one of the three disagrees with the other two, it is the one that was edited."""
-    node, place, claimed = progress.stored, place_of(progress.stored), progress.in_maintenance()
-    label, cordoned = labels_of(node).get(state.STATE_LABEL), cordons.is_cordoned(node)
-    blank = not progress.state.profiles
-    if place and not claimed and (label == IN_MAINTENANCE or (blank and cordoned)):
-        progress.state.profiles |= place.profiles
-        progress.place = place.model_copy(update={"restored": True})
-        _report(progress, f"{state.DATA} had lost the entry of a node in maintenance, so that was put back")
-    elif place and place.profiles.keys() & claimed:
-        progress.place = place
-        for name, entry in pick(place.profiles, *claimed).items():
-            # Another time would void its drain, and the triggers that have yet to run would never run.
-            if entry.transition != claimed[name].transition and (entry.entering or name in place.drains):
-                progress.state.profiles[name] = entry
-                _report(progress, f"{state.DATA} had another entry for profile {name}, so ours was put back")
-        _send_back(progress, [name for name in claimed if name not in place.profiles])
-    elif label == IN_MAINTENANCE:
-        if blank and cordoned and annotations_of(node).get(cordons.CORDON) != cordons.THEIRS:
-            raise UnknownHolder
-    elif PLACE not in annotations_of(node) and (label in state.STATES or not cordoned):
-        _send_back(progress, list(claimed))
-    if progress.place:
-        _restore_companions(progress, progress.place)
-    _release_or_report_orphans(progress)
+_INVALID = "InvalidMaintenanceData"
 
 
-def record(progress: Progress) -> None:
-    """Bring our own record up to date with what the profiles have done."""
-    annotations, claimed = progress.node["metadata"]["annotations"], progress.in_maintenance()
-    if not claimed:
-        annotations.pop(PLACE, None)
-        return
-    earlier = progress.place or Place(profiles=claimed)
-    we_uncordoned = cordons.is_cordoned(progress.stored) and not cordons.is_cordoned(progress.node)
-    place = Place(
-        profiles=claimed,
-        drains=pick(cordons.chains_of(progress.node), *claimed),
-        labels=pick(labels_of(progress.stored), *progress.config.scope_labels) | earlier.labels,
-        cordoned=(earlier.cordoned or _cordon_is_ours(progress)) and not we_uncordoned,
-        restored=earlier.restored,
-    )
-    annotations[PLACE] = place.model_dump_json(exclude_defaults=True)
+def repaired(inputs: Inputs) -> Draft:
+    """The state label, the state annotation and the place each say whether a node is in maintenance.
 
-
-def _cordon_is_ours(progress: Progress) -> bool:
-    """A cordon that upstream made has no mark."""
-    if cordons.CORDON in annotations_of(progress.node):
-        return cordons.is_ours(progress.node)
-    return cordons.is_cordoned(progress.node) and any(
-        name not in progress.config.profiles or progress.config.cordons_by(name, IN_MAINTENANCE)
-        for name in progress.in_maintenance()
-    )
-
-
-def _send_back(progress: Progress, profiles: list[str]) -> None:
-    was_waiting = labels_of(progress.stored).get(state.STATE_LABEL) == REQUIRED
-    for name in profiles:
-        can_wait = name in progress.active and progress.config.profiles[name][REQUIRED].transitions
-        back = REQUIRED if was_waiting and can_wait else OPERATIONAL
-        progress.state.profiles[name] = ProfileState(progress.now_after(), back, back)
-        _report(
-            progress, f"Profile {name} was {IN_MAINTENANCE} without being admitted, so it is {back} again"
-        )
-
-
-def _restore_companions(progress: Progress, place: Place) -> None:
-    for name, chain in place.drains.items():
-        if progress.state.profiles.get(name) == place.profiles.get(name) and not cordons.chains_of(
-            progress.node
-        ):
-            cordons.set_chain(progress.node, name, chain)
-            _report(progress, f"{cordons.CHAINS} had lost a drain that is under way, so that was put back")
+    Where one of them disagrees with the other two, it is the one that was edited.
+    """
+    draft, stored = inputs.stored, inputs.stored.record
+    place, claimed = stored.place, stored.in_maintenance
     if (
-        place.cordoned
-        and cordons.is_cordoned(progress.node)
-        and cordons.CORDON in annotations_of(progress.node)
+        place
+        and not claimed
+        and (stored.label == IN_MAINTENANCE or (stored.cordoned and not stored.profiles))
     ):
-        progress.node["metadata"]["annotations"][cordons.CORDON] = cordons.OURS
+        place = place.model_copy(update={"restored": True})
+        draft = draft.keeping(replace(stored, profiles={**stored.profiles, **place.profiles}, place=place))
+        draft = _told(
+            draft, "The state annotation had lost the entry of a node in maintenance, so that was put back"
+        )
+        draft = _restore_from(place, draft)
+    elif place and place.profiles.keys() & claimed:
+        draft = _send_back(
+            inputs, _restore_entries(place, draft), [n for n in claimed if n not in place.profiles]
+        )
+        draft = _restore_from(place, draft)
+    elif place:  # The other two agree that the node has left.
+        draft = draft.keeping(replace(stored, place=None))
+    elif (
+        not stored.has_place
+        and stored.label != IN_MAINTENANCE
+        and (stored.label in STATES or not stored.cordoned)
+    ):
+        draft = _send_back(inputs, draft, list(claimed))
+    return _release_by_hand(inputs, draft)
 
 
-def _release_or_report_orphans(progress: Progress) -> None:
+def beyond_repair(inputs: Inputs, record: NodeRecord) -> Hold | None:
+    """Give the reason why no profile of the node can run until a person has stepped in."""
+    stored, name = inputs.stored.record, inputs.name
+    if unknown := record.states_of(inputs.active) - set(STATES):
+        record = replace(record, state_damage=f'"{min(unknown)[:60]}" is not a state')
+    if damage := stored.damage or replace(record, chains_are_damaged=False).damage:
+        then = "the node keeps its place" if stored.holds_place else "the node starts afresh"
+        return Hold("record", damage, Awaited.PERSON, f"repair it, or remove it: {then}", warning=_INVALID)
+    is_out = record.label == IN_MAINTENANCE and record.cordoned and record.cordoned_by != THEIRS
+    if is_out and not record.profiles:
+        cause = f"{name} keeps its place in maintenance, though it has lost its state annotation"
+        remedy = f"once it is fit for work, free the place: `kubectl uncordon {name}`"
+        return Hold("record", cause, Awaited.PERSON, remedy, "orphaned", _INVALID)
+    return None
+
+
+def orphans(inputs: Inputs, record: NodeRecord) -> Iterator[Hold]:
     """No transition will let a node out whose profile has gone, so a person must."""
-    name, named = name_of(progress.stored), progress.config.profiles_of(progress.stored)
-    uncordoned = bool(progress.place and progress.place.cordoned and not cordons.is_cordoned(progress.stored))
-    for profile in progress.in_maintenance():
-        orphaned = profile not in progress.active
-        unrecorded = profile not in named and not (progress.place or _cordon_is_ours(progress))
-        if unrecorded or (uncordoned and progress.place and (orphaned or progress.place.restored)):
-            progress.state.profiles[profile] = ProfileState(progress.now_after(), OPERATIONAL, OPERATIONAL)
-            progress.endings[profile] = "released by hand"
-            _report(
-                progress, f"Profile {profile} gave up its place by hand. No trigger ran: check the labels"
-            )
-        elif orphaned:
-            where = "the file" if profile in named else f"the label {state.PROFILE_LABEL}"
-            if _cordon_is_ours(progress):
-                remedy = f"`kubectl uncordon {name}`"
-            elif profile in named:
-                remedy = f"take it off the label too, and `kubectl annotate node {name} {PLACE}-`"
-            else:
-                remedy = f"`kubectl annotate node {name} {PLACE}-`"
-            message = (
-                f"{name} keeps its place in maintenance, though its profile {profile} was removed from "
-                f"{where}; put the profile back, or free the place: {remedy}"
-            )
-            progress.warn("MaintenanceProfileRemoved", message)
-            progress.stall("orphaned", message)
+    name, named = inputs.name, inputs.config.profiles_of(inputs.stored.node)
+    for profile in (profile for profile in record.in_maintenance if profile not in inputs.active):
+        if cordon_is_ours(inputs, record):
+            command = f"`kubectl uncordon {name}`"
+        else:
+            first = "take it off the label too, and " if profile in named else ""
+            command = f"{first}`{command_to_drop_place(name)}`"
+        where = "the file" if profile in named else "its profile label"
+        loss = f"its profile {profile} was removed from {where}"
+        cause = f"{name} keeps its place in maintenance, though {loss}"
+        remedy = f"put the profile back, or free the place: {command}"
+        yield Hold("orphaned", cause, Awaited.PERSON, remedy, "orphaned", "MaintenanceProfileRemoved")
 
 
-def _report(progress: Progress, message: str) -> None:
-    progress.causes.append(message)
-    progress.events.append(progress.event("Warning", "MaintenanceStateRepaired", message))
+def attach_and_detach(inputs: Inputs, draft: Draft) -> Draft:
+    """Give each of the node's profiles an entry, and drop the entries and chains that none needs."""
+    record, named, active = draft.record, inputs.config.profiles_of(draft.node), inputs.active
+    gone = [name for name in record.profiles if name not in named and name not in record.in_maintenance]
+    new = {name: _settled(inputs, OPERATIONAL) for name in active if name not in record.profiles}
+    profiles = {name: entry for name, entry in record.profiles.items() if name not in gone} | new
+    chains = {
+        name: chain
+        for name, chain in record.chains.items()
+        if name in profiles and profiles[name].transition == chain.during
+        if name in active or name in record.in_maintenance
+    }
+    causes = [*(f"{name} was detached" for name in gone), *(f"{name} was attached" for name in new)]
+    return draft.keeping(replace(record, profiles=profiles, chains=chains)).because(*causes)
+
+
+def notice_an_uncordon(inputs: Inputs, draft: Draft) -> tuple[Draft, Intents]:
+    """A drain no longer counts once the node has been uncordoned, even if the cordon is back by now."""
+    record = draft.record
+    if not record.drained or (record.cordoned and not inputs.notes.get("uncordoned")):
+        return draft, Intents()
+    message = f"{inputs.name} was drained and is still in maintenance, but someone uncordoned it"
+    warning = Notice("DrainedNodeUncordoned", f"{message}, so pods may be back on it")
+    # The cordon may be back before this write lands, and the next pass must still know.
+    note = {} if record.drained.spoiled else {"uncordoned": True}
+    intents = Intents(warnings=(warning,) if record.in_maintenance else (), notes=(note,))
+    return draft.keeping(replace(record, drained=record.drained._replace(spoiled=True))), intents
+
+
+def cordon_is_ours(inputs: Inputs, record: NodeRecord) -> bool:
+    """A cordon with no mark is ours if the profile would have made it, since we may have inherited it."""
+    config = inputs.config
+    if not record.cordoned or record.cordoned_by is not None:
+        return record.cordoned and record.cordoned_by == OURS
+    return any(
+        name not in config.profiles or config.cordons_by(name, IN_MAINTENANCE)
+        for name in record.in_maintenance
+    )
+
+
+def _restore_entries(place: Place, draft: Draft) -> Draft:
+    """An entry with another time would void its chain, and the triggers that are left would never run."""
+    for name, claimed in draft.record.in_maintenance.items():
+        ours = place.profiles.get(name, claimed)
+        if ours.transition != claimed.transition and (ours.entering or name in place.chains):
+            draft = draft.keeping(draft.record.with_entry(name, ours))
+            draft = _told(
+                draft, f"The state annotation had another entry for profile {name}, so ours was put back"
+            )
+    return draft
+
+
+def _restore_from(place: Place, draft: Draft) -> Draft:
+    """Put back the chains and the mark on the cordon, of which the place has a copy."""
+    for name, chain in place.chains.items():
+        if not draft.record.chains and draft.record.profiles.get(name) == place.profiles.get(name):
+            draft = draft.keeping(draft.record.with_chain(name, chain))
+            draft = _told(draft, "The Node had lost its record of the work under way, so that was put back")
+    is_marked = draft.record.cordoned and draft.record.cordoned_by is not None
+    return draft.keeping(replace(draft.record, cordoned_by=OURS)) if place.cordoned and is_marked else draft
+
+
+def _send_back(inputs: Inputs, draft: Draft, profiles: list[str]) -> Draft:
+    for name in profiles:
+        can_wait = name in inputs.active and inputs.config.profiles[name][REQUIRED].transitions
+        back = REQUIRED if draft.record.label == REQUIRED and can_wait else OPERATIONAL
+        draft = draft.keeping(draft.record.with_entry(name, _settled(inputs, back)))
+        draft = _told(
+            draft, f"Profile {name} was {IN_MAINTENANCE} without being admitted, so it is {back} again"
+        )
+    return draft
+
+
+def _release_by_hand(inputs: Inputs, draft: Draft) -> Draft:
+    """Lifting our cordon frees a place whose profile has gone, or whose entry we had to put back.
+
+    Where we have made no cordon, it takes removing both the profile and the place.
+    """
+    place, named = draft.record.place, inputs.config.profiles_of(draft.node)
+    for profile in draft.record.in_maintenance:
+        if place:
+            is_freed = (
+                place.cordoned
+                and not draft.record.cordoned
+                and (place.restored or profile not in inputs.active)
+            )
+        else:
+            is_freed = profile not in named and not cordon_is_ours(inputs, draft.record)
+        if is_freed:
+            draft = draft.keeping(draft.record.with_entry(profile, _settled(inputs, OPERATIONAL)))
+            draft = _told(
+                draft, f"Profile {profile} gave up its place by hand. No trigger ran: check the labels"
+            )
+            draft = draft.ending(profile, "released by hand")
+    return draft
+
+
+def _settled(inputs: Inputs, state: str) -> ProfileState:
+    """Give an entry whose `enter` triggers will not run."""
+    return ProfileState(time_after(inputs.view.now), state, state)
+
+
+def _told(draft: Draft, message: str) -> Draft:
+    return draft.because(message).announcing(Notice("MaintenanceStateRepaired", message))

@@ -1,16 +1,21 @@
 """The Ready condition of a node's MaintenanceRequests."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import inf
 
 from queueworker.contract.actions import Patch
 from queueworker.contract.view import View
 from queueworker.formats.times import timestamp
-from queueworker.kube.objects import NODES, Obj, condition_of, dig, name_of, pick
+from queueworker.formats.words import sentence
+from queueworker.kube.objects import Obj, condition_of, dig, pick
 from queueworker.syncs.maintenance.checks.requested import REQUESTS, Requested, requests_for, seconds_left
+from queueworker.syncs.maintenance.gate.guards import CORDON, Deed, hold_before
+from queueworker.syncs.maintenance.gate.situation import Inputs
 from queueworker.syncs.maintenance.machine import conditions
-from queueworker.syncs.maintenance.machine.progress import Progress
-from queueworker.syncs.maintenance.record import cordons, places, state
+from queueworker.syncs.maintenance.machine.results import ProfileResult
+from queueworker.syncs.maintenance.record.draft import Draft
+from queueworker.syncs.maintenance.record.state import REQUIRED
+from queueworker.syncs.maintenance.work.intents import Intents
 
 Answer = tuple[str, str]  # This is a reason and a message.
 
@@ -34,47 +39,34 @@ def patches(view: View, node: str, answer: Answer) -> Iterator[Patch]:
             yield Patch(REQUESTS, request, {"status": status}, message, "status")
 
 
-def answer(progress: Progress, reports: list[Obj]) -> tuple[Patch, ...]:
-    view, name = progress.view, name_of(progress.stored)
-    if not (found := requests_for(view, name)):
-        return ()
-    for left in (seconds_left(request, view.now) for request in found):
-        progress.again_in(left if 0 < left < inf else None)
-    return tuple(patches(view, name, _answer(progress, reports)))
+def answers(inputs: Inputs, draft: Draft, results: Sequence[ProfileResult]) -> Intents:
+    if not (found := requests_for(inputs.view, inputs.name)):
+        return Intents()
+    lapses_in = [seconds_left(request, inputs.view.now) for request in found]
+    actions = tuple(patches(inputs.view, inputs.name, _answer(inputs, draft, results)))
+    return Intents(actions=actions, timers=tuple(left for left in lapses_in if 0 < left < inf))
 
 
-def _answer(progress: Progress, reports: list[Obj]) -> Answer:
-    takers = [each for each in reports if progress.config.checks_in(each["name"], Requested)]
-    if not takers:
+def _answer(inputs: Inputs, draft: Draft, results: Sequence[ProfileResult]) -> Answer:
+    """It speaks for the profile that takes requests and has come furthest."""
+    if not (takers := [each for each in results if inputs.config.checks_in(each.now.profile, Requested)]):
         return NO_PROFILE
-    inside = next(iter(progress.in_maintenance()), None)
-    report = next((each for each in takers if each["name"] == inside), None) or max(
-        takers, key=lambda each: each["state"] == state.REQUIRED
-    )
-    if trouble := report.get("paused") or report["applied"]["error"]:
-        if not (report["name"] == inside and _is_handed_over(progress.stored, report["name"])):
-            return "Held", f"Profile {report['name']} is held up: {trouble[:500]}"
-    elif inside and inside != report["name"]:
+    inside = next(iter(draft.record.in_maintenance), None)
+    taker = max(takers, key=lambda each: (each.now.profile == inside, each.now.entry.current == REQUIRED))
+    is_inside = taker.now.profile == inside
+    hold = hold_before(Deed.HAND_OVER, taker.now.on(draft)) if is_inside else None
+    if is_inside and not hold:
+        return READY
+    if taker.trouble:
+        return "Held", f"Profile {taker.now.profile} is held up: {taker.trouble.cause[:500]}"
+    if hold and hold.name == CORDON:
+        return "Uncordoned", sentence(str(hold))
+    if hold:
+        progress = taker.look and taker.look.progress
+        return "Entering", f"Profile {inside} is {progress.summary}" if progress else sentence(str(hold))
+    if inside:
         return (
             "OtherMaintenance",
             f"The node is in maintenance under profile {inside}, which must finish first",
         )
-    if inside != report["name"]:
-        return conditions.waits_for(progress.config, report)
-    # People act on Ready, so the snapshot's word is not enough.
-    versions = (progress.node, progress.stored, progress.view.live(NODES, name_of(progress.stored)))
-    if all(node and _is_handed_over(node, report["name"]) for node in versions):
-        return READY
-    if progress.place and progress.place.cordoned and not cordons.is_cordoned(progress.stored):
-        return "Uncordoned", "Someone uncordoned the node; cordon it to have it drained again"
-    blocked = dig(report, "drain", "blocked")
-    return "Entering", f"Profile {inside} is {progress.waits_for or 'taking the node out'}" + (
-        f"; {min(blocked.values())}" if blocked else ""
-    )
-
-
-def _is_handed_over(node: Obj, profile: str) -> bool:
-    place = places.place_of(node)
-    if not (place and profile in place.profiles) or place.profiles[profile].entering or place.drains:
-        return False
-    return (cordons.is_cordoned(node) or not place.cordoned) and not cordons.spoiled_drain(node)
+    return conditions.why_it_waits(taker)

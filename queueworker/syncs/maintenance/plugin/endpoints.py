@@ -72,7 +72,7 @@ def fault_of(url: str, headers: Mapping[str, str] | None = None, key: str = "url
 
 
 def doomed(fault: str | None) -> list[str]:
-    """Give the warning about a call that cannot work. As upstream, that is no reason to refuse the file."""
+    """Give the warning about a call that cannot work. It fails only its own profile, so the file loads."""
     return [f"{fault}, so each use of it fails"] if fault else []
 
 

@@ -1,4 +1,4 @@
-"""The types of values in a maintenance file, read as leniently as upstream reads them."""
+"""The types of values in a maintenance file, read as leniently as sapcc/maintenance-controller does."""
 
 import re
 from datetime import time
@@ -93,7 +93,7 @@ def label_value(text: str) -> str:
 
 Text = Annotated[str, BeforeValidator(as_text)]
 Required = Annotated[str, Field(min_length=1), BeforeValidator(as_text)]
-Key = Annotated[Required, AfterValidator(_key)]
+LabelKey = Annotated[Required, AfterValidator(_key)]
 LabelValue = Annotated[Text, AfterValidator(label_value)]
 Limit = Annotated[str, PlainValidator(_count_or_share)]
 Positive = Annotated[int, Field(gt=0), BeforeValidator(as_text)]

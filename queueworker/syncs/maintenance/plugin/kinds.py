@@ -7,12 +7,13 @@ from datetime import datetime
 from typing import ClassVar, NamedTuple
 
 from queueworker.contract.actions import Writable
-from queueworker.contract.plan import Stall
 from queueworker.contract.view import View
 from queueworker.formats.schema import Section
-from queueworker.kube.objects import Obj, labels_of, name_of
+from queueworker.kube.objects import Obj, name_of
+from queueworker.syncs.maintenance.holds import Awaited, Hold
 from queueworker.syncs.maintenance.plugin.fields import Template
-from queueworker.syncs.maintenance.record.state import LOG_DETAILS_LABEL, ProfileState
+from queueworker.syncs.maintenance.record.node_record import NodeRecord, logs_details
+from queueworker.syncs.maintenance.record.state import ProfileState
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,9 @@ class Step:
     """One profile of one node, during one pass."""
 
     node: Obj  # It has the edits of earlier triggers.
+    record: NodeRecord
     profile: str
-    entry: ProfileState
+    entry: ProfileState  # As the pass found it.
     view: View
     in_maintenance: bool = False  # One of the node's profiles is in maintenance.
 
@@ -45,7 +47,7 @@ class Step:
             "Profile": self.profile,
             "InMaintenance": self.in_maintenance,
             "LastTransition": self.entry.transition.replace("T", " ").replace("Z", " +0000 UTC"),
-            "LogDetails": labels_of(self.node).get(LOG_DETAILS_LABEL) == "true",
+            "LogDetails": logs_details(self.node),
         }
 
 
@@ -55,8 +57,9 @@ class Verdict:
     info: Obj = field(default_factory=dict)  # These values explain it to people.
     changes_in: float | None = None  # Time alone may change it after this many seconds.
     wakes_on: tuple[str, ...] = ()  # It may change when another node gains or loses one of these tags.
-    stall: Stall | None = None  # This is reported if the check fails, and that holds a node back.
+    alarm: Hold | None = None  # If the check is false and in the way, people are told of it in these words.
     claim: Obj | None = None  # This Lease is saved if the transition wins.
+    error: str | None = None  # Why the check could not be answered.
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,8 @@ class Plugin(Section):
 
 class Check(Plugin):
     is_budget: ClassVar[bool] = False  # The writer checks a budget again, one node at a time.
+    asks_a_server: ClassVar[bool] = False  # A page cannot ask it, and shows its answer from the last pass.
+    waits_for: ClassVar[Awaited] = Awaited.CHECK  # While it is in the way.
 
     @abstractmethod
     def check(self, step: Step) -> bool | Verdict:
@@ -92,6 +97,11 @@ class Check(Plugin):
     def usage(self, view: View, members: Mapping[str, list[Obj]]) -> Iterable[Usage]:
         """A budget gives each scope that applies to the nodes of the profiles that use it."""
         return ()
+
+
+class Budget(Check):
+    is_budget = True
+    waits_for = Awaited.TURN
 
 
 class Trigger(Plugin):

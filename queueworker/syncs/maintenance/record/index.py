@@ -1,16 +1,17 @@
 """The tags that Nodes are indexed under. Budgets count these, so they need not read other Nodes."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from datetime import datetime
 
 from queueworker.contract.view import label_tag
 from queueworker.kube.objects import Obj, is_ready, labels_of
-from queueworker.kube.scheduling import taints_of
-from queueworker.syncs.maintenance.record import cordons, places, state, waves
+from queueworker.kube.scheduling import is_cordoned, taints_of
+from queueworker.syncs.maintenance.record import waves
+from queueworker.syncs.maintenance.record.node_record import NodeRecord, profiles_named
+from queueworker.syncs.maintenance.record.state import IN_MAINTENANCE, STATES
 
 ANY_NODE = "node"
-HOLDER = "holder"
+HOLDER = "holder"  # The node holds a place in the budgets.
 NOT_READY = "not-ready"  # This leaves out holders, which are expected to be down.
 AVAILABLE, UNAVAILABLE = "available", "unavailable"
 _TAINTS_FOR_REMOVAL = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption")
@@ -21,13 +22,13 @@ def member(profile: str) -> str:
 
 
 def within(tag: str, scope: str) -> str:
-    """Narrow HOLDER or UNAVAILABLE to a label's tag or a member's."""
+    """Narrow HOLDER or UNAVAILABLE to the nodes that have one label, or one profile."""
     return f"{tag}:{scope}"
 
 
 def is_available(node: Obj) -> bool:
     leaving = any(taint["key"] in _TAINTS_FOR_REMOVAL for taint in taints_of(node))
-    return is_ready(node) and not (cordons.is_cordoned(node) or leaving)
+    return is_ready(node) and not (is_cordoned(node) or leaving)
 
 
 def in_state(profile: str, name: str) -> str:
@@ -39,12 +40,12 @@ def entering(profile: str, name: str) -> str:
 
 
 def will_run(trigger: str) -> str:
-    """The trigger stands behind a drain that is under way."""
+    """This tags a node on which the trigger will run once a drain or an action has finished."""
     return f"will-run:{trigger!r}"
 
 
 def admitted(profile: str, at: datetime | None = None) -> str:
-    """These sort by time. Without one, this is a prefix."""
+    """This tags a node by when it was admitted, oldest first. Without a time, it is the prefix."""
     return f"admitted:{profile!r}:" + (f"{max(at.timestamp(), 0):017.3f}" if at else "")
 
 
@@ -54,43 +55,35 @@ def failed(profile: str) -> str:
 
 def tags_of(node: Obj, defaults: Sequence[str]) -> Iterator[str]:
     """`defaults` are the profiles of a node that has no profile label."""
-    place, entries = places.place_of(node), places.entries_of(node)
-    holds, available = places.holds_place(node, entries), is_available(node)
+    record, labels = NodeRecord.read(node), labels_of(node)
+    place = record.place
     yield ANY_NODE
-    yield from map(member, state.profiles_of(node, defaults))
-    if holds:
+    yield from map(member, profiles_named(labels, defaults))
+    if record.holds_place:
         yield HOLDER
         admitted_in = [*_scopes(place.labels, defaults), *map(member, place.profiles)] if place else []
-        yield from (within(HOLDER, scope) for scope in _scopes(labels_of(node), defaults) + admitted_in)
-    elif not (available or is_ready(node)):
+        yield from (within(HOLDER, scope) for scope in _scopes(labels, defaults) + admitted_in)
+    elif not is_ready(node):
         yield NOT_READY
-    if available:
+    if is_available(node):
         yield AVAILABLE
     else:
-        yield from (
-            UNAVAILABLE,
-            *(within(UNAVAILABLE, scope) for scope in _scopes(labels_of(node), defaults)),
-        )
-    entries = entries or (place.profiles if place else {})
-    yield from waves.tags_of(node, entries)
-    for profile, entry in entries.items():
-        if entry.current == state.IN_MAINTENANCE:
+        yield from (UNAVAILABLE, *(within(UNAVAILABLE, scope) for scope in _scopes(labels, defaults)))
+    yield from waves.tags_of(node, record)
+    for profile, entry in record.entries.items():
+        if entry.current == IN_MAINTENANCE:
             yield admitted(profile, entry.since)
-        if entry.current in state.STATES:
+        if entry.current in STATES:
             yield in_state(profile, entry.current)
             if entry.entering:
                 yield entering(profile, entry.current)
-    drains = dict(place.drains) if place else {}
-    with suppress(state.CorruptState):
-        drains |= cordons.chains_of(node)
-    for profile, chain in drains.items():
+    for profile, chain in {**(place.chains if place else {}), **record.chains}.items():
         yield from map(will_run, chain.triggers)
         if chain.failed:
             yield failed(profile)
-        if chain.next in state.STATES:
+        if chain.next:
             yield entering(profile, chain.next)
 
 
 def _scopes(labels: dict[str, str], defaults: Sequence[str]) -> list[str]:
-    profiles = state.profiles_of({"metadata": {"labels": labels}}, defaults)
-    return [*(label_tag(*pair) for pair in labels.items()), *map(member, profiles)]
+    return [*(label_tag(*pair) for pair in labels.items()), *map(member, profiles_named(labels, defaults))]

@@ -1,28 +1,21 @@
-"""A node's maintenance labels, and its state annotation exactly as upstream reads and writes it."""
+"""The three states, and the text of the state annotation exactly as sapcc/maintenance-controller has it."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from datetime import datetime
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
 
 import orjson
 
 from queueworker.formats import jsontext
 from queueworker.formats.times import timestamp
-from queueworker.kube.objects import Obj, annotations_of, labels_of
-
-PROFILE_LABEL = "cloud.sap/maintenance-profile"
-LOG_DETAILS_LABEL = "cloud.sap/maintenance-log-details"
-STATE_LABEL = "cloud.sap/maintenance-state"
-DATA = "cloud.sap/maintenance-data"
+from queueworker.kube.objects import Obj
 
 OPERATIONAL, REQUIRED, IN_MAINTENANCE = STATES = ("operational", "maintenance-required", "in-maintenance")
-PAUSE_KIND = "profile"
 NEVER = "0001-01-01T00:00:00Z"
 
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)")
-# Upstream reads the names of fields in any case.
 _OLDER_FIELDS = ("lasttransition", "lastnotificationtimes", "profilestates", "previousstates")
 
 
@@ -32,7 +25,7 @@ class CorruptState(ValueError):
 
 @dataclass(frozen=True)
 class ProfileState:
-    transition: str  # Times stay text, since Python would drop their nanoseconds.
+    transition: str  # When it entered its state. Times stay text, since Python would drop their nanoseconds.
     current: str
     previous: str
 
@@ -42,49 +35,41 @@ class ProfileState:
 
     @property
     def entering(self) -> bool:
+        """The state's `enter` triggers have yet to finish. Then `previous` is set to `current`."""
         return self.previous != self.current
 
 
-@dataclass
-class NodeState:
-    profiles: dict[str, ProfileState] = field(default_factory=dict)
-    notifications: dict[str, str] = field(default_factory=dict)
-    rewrite: bool = False  # It was blank, or in the older format.
-
-    def encode(self) -> str:
-        profiles = {
-            name: {"Transition": entry.transition, "Current": entry.current, "Previous": entry.previous}
-            for name, entry in sorted(self.profiles.items())
-        }
-        return orjson.dumps(
-            {"Profiles": profiles, "Notifications": dict(sorted(self.notifications.items()))}
-        ).decode()
+class Data(NamedTuple):
+    profiles: Mapping[str, ProfileState]
+    notified: Mapping[str, str]
+    is_outdated: bool = False  # It was blank, or in the older format.
 
 
-def profiles_of(node: Obj, defaults: Iterable[str]) -> list[str]:
-    label = labels_of(node).get(PROFILE_LABEL)
-    return list(dict.fromkeys(label.split("--") if label else defaults))
+def encode(profiles: Mapping[str, ProfileState], notified: Mapping[str, str]) -> str:
+    entries = {
+        name: {"Transition": entry.transition, "Current": entry.current, "Previous": entry.previous}
+        for name, entry in sorted(profiles.items())
+    }
+    return orjson.dumps({"Profiles": entries, "Notifications": dict(sorted(notified.items()))}).decode()
 
 
-def read_state(node: Obj) -> NodeState:
+def decode(text: str | None) -> Data:
     try:
-        data = jsontext.loads(annotations_of(node).get(DATA) or "{}")
+        data = jsontext.loads(text or "{}")
     except ValueError as error:
         raise CorruptState("it is not JSON, or is nested too deeply") from error
     if not (fields := _in_lower_case(data)):
-        return NodeState(rewrite=True)
+        return Data({}, {}, is_outdated=True)
     if not fields.keys().isdisjoint(_OLDER_FIELDS):
         return _migrated(*_values(fields, *_OLDER_FIELDS))
     profiles, notifications = _values(fields, "profiles", "notifications")
     entries = {name: _entry(entry) for name, entry in _mapping(profiles).items() if entry is not None}
-    return NodeState(entries, _times(notifications))
+    return Data(entries, _times(notifications))
 
 
-def readable_state(node: Obj) -> NodeState | None:
-    try:
-        return read_state(node)
-    except CorruptState:
-        return None
+def time_after(now: datetime, *times: str) -> str:
+    """Give now, or just after the latest of these times. Schedules rely on their order, and clocks differ."""
+    return format_time(max([now, *(parse_time(time) + timedelta(microseconds=1) for time in times)]))
 
 
 def parse_time(text: str) -> datetime:
@@ -95,14 +80,14 @@ def format_time(moment: datetime) -> str:
     return timestamp(moment, "microseconds").removesuffix("Z").rstrip("0").removesuffix(".") + "Z"
 
 
-def _migrated(transition: Any, notifications: Any, states: Any, previous: Any) -> NodeState:
+def _migrated(transition: Any, notifications: Any, states: Any, previous: Any) -> Data:
     entries = {
         name: ProfileState(
             checked_time(transition), _text(state), _text(_mapping(previous).get(name) or state)
         )
         for name, state in _mapping(states).items()
     }
-    return NodeState(entries, _times(notifications), rewrite=True)
+    return Data(entries, _times(notifications), is_outdated=True)
 
 
 def _entry(data: Any) -> ProfileState:
@@ -111,6 +96,7 @@ def _entry(data: Any) -> ProfileState:
 
 
 def _in_lower_case(data: Any) -> Obj:
+    """Go reads the names of fields in any case."""
     return {name.lower(): value for name, value in _mapping(data).items()}
 
 

@@ -4,17 +4,19 @@ from collections.abc import Iterator
 
 from queueworker.contract.optional import Gauge, Line
 from queueworker.contract.plan import Stall
-from queueworker.contract.view import Cache, label_tag
+from queueworker.contract.view import Cache
 from queueworker.formats.words import pairs
 from queueworker.kube.objects import NODES, Obj
 from queueworker.syncs.maintenance.checks.rollouts import HALTED
 from queueworker.syncs.maintenance.record import state
+from queueworker.syncs.maintenance.record.node_record import state_label_tag
 
 
 def profile_lines(profile: Obj) -> Iterator[Line]:
     yield Line(1, f"profile {profile['name']}: {profile['state']} since {profile['since']}")
-    if "paused" in profile:
-        yield Line(2, profile["paused"], "warn")
+    for hold in profile["holds"]:
+        text = f"{profile['phase']}, waits for {hold['waitsFor']}: {hold['cause']}; {hold['remedy']}"
+        yield Line(2, text.removesuffix("; "), "warn")
     if drain := profile.get("drain"):
         overdue = ", overdue" if drain["overdue"] else ""
         yield Line(2, f"draining since {drain['started']}{overdue}; pods left: {len(drain['pods'])}")
@@ -23,7 +25,7 @@ def profile_lines(profile: Obj) -> Iterator[Line]:
         yield from (Line(3, f"volume attached: {volume}", "warn") for volume in drain.get("volumes", ()))
     if action := profile.get("action"):
         yield Line(
-            2, f"action {action['action']}: {action['state']}", "bad" if "failed" in action["state"] else ""
+            2, f"action {action['action']}: {action['state']}", "bad" if profile["phase"] == "failed" else ""
         )
         yield from (Line(3, f"| {text}") for text in action["output"].splitlines()[-10:])
     for transition in profile["applied"]["transitions"]:
@@ -44,7 +46,7 @@ def profile_lines(profile: Obj) -> Iterator[Line]:
 
 def gauges(cache: Cache, stalls: list[Stall]) -> Iterator[Gauge]:
     for name in state.STATES:
-        count = cache.count(NODES, label_tag(state.STATE_LABEL, name))
+        count = cache.count(NODES, state_label_tag(name))
         yield Gauge("queueworker_nodes", "Nodes by maintenance state", {"state": name}, count)
     yield Gauge(
         "queueworker_rollout_halted",

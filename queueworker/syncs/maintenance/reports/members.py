@@ -7,54 +7,43 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from queueworker.contract.view import View
-from queueworker.kube.objects import NODES, Obj, annotations_of, labels_of, name_of
-from queueworker.syncs.maintenance.record import places
-from queueworker.syncs.maintenance.record.state import (
-    DATA,
-    IN_MAINTENANCE,
-    NEVER,
-    OPERATIONAL,
-    PROFILE_LABEL,
-    ProfileState,
-    profiles_of,
-)
-from queueworker.syncs.maintenance.record.visits import VISITS, Visit, visits_of
+from queueworker.kube.objects import NODES, Obj, labels_of, name_of
+from queueworker.syncs.maintenance.record.node_record import NodeRecord, Texts, profiles_named
+from queueworker.syncs.maintenance.record.parts import Visit
+from queueworker.syncs.maintenance.record.state import IN_MAINTENANCE, NEVER, OPERATIONAL, ProfileState
 
-_RECORDS = (DATA, places.PLACE, VISITS)
 _UNTOUCHED = ProfileState(NEVER, OPERATIONAL, OPERATIONAL)
 
 
 class Member(NamedTuple):
     name: str
     node: Obj
+    record: NodeRecord
     entry: ProfileState
     visits: list[Visit]
 
 
 def by_profile(view: View, defaults: Sequence[str]) -> dict[str, list[Member]]:
-    return view.once("members", lambda: _by_profile(view.all(NODES), tuple(defaults)))
+    return view.once("members", lambda: _by_profile(view.all(NODES), defaults))
 
 
-def _by_profile(nodes: Iterable[Obj], defaults: tuple[str, ...]) -> dict[str, list[Member]]:
+def _by_profile(nodes: Iterable[Obj], defaults: Sequence[str]) -> dict[str, list[Member]]:
     found = defaultdict(list)
     for node in nodes:
-        label, records = labels_of(node).get(PROFILE_LABEL), map(annotations_of(node).get, _RECORDS)
-        for profile, entry, visits in _memberships(defaults, label, *records):
-            found[profile].append(Member(name_of(node), node, entry, visits))
+        named = profiles_named(labels_of(node), defaults)
+        for profile, record, entry, visits in _memberships(NodeRecord.texts(node), *named):
+            found[profile].append(Member(name_of(node), node, record, entry, visits))
     return found
 
 
 @lru_cache(20_000)  # A page reads the whole fleet every few seconds, and little of it has changed.
-def _memberships(
-    defaults: tuple[str, ...], label: str | None, *records: str | None
-) -> list[tuple[str, ProfileState, list[Visit]]]:
-    annotations = {key: text for key, text in zip(_RECORDS, records, strict=True) if text is not None}
-    node = {"metadata": {"labels": {PROFILE_LABEL: label}, "annotations": annotations}}
-    entries, visits = places.entries_of(node) or {}, visits_of(node)
+def _memberships(texts: Texts, *named: str) -> list[tuple[str, NodeRecord, ProfileState, list[Visit]]]:
+    record = NodeRecord.parse(texts)
+    entries, visits = record.entries, record.visits
     holding = [name for name, entry in entries.items() if entry.current == IN_MAINTENANCE]
     return [
-        (name, entries.get(name, _UNTOUCHED), [visit for visit in visits if visit.profile == name])
-        for name in {*profiles_of(node, defaults), *holding, *(visit.profile for visit in visits)}
+        (name, record, entries.get(name, _UNTOUCHED), [visit for visit in visits if visit.profile == name])
+        for name in {*named, *holding, *(visit.profile for visit in visits)}
     ]
 
 

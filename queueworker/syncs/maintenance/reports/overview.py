@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from functools import cache
 
 from queueworker.contract.optional import Line
-from queueworker.contract.view import View, label_tag
+from queueworker.contract.view import View
 from queueworker.errors import QueueworkerError
 from queueworker.kube.objects import NODES, Obj, condition_of, dig, labels_of, name_of
 from queueworker.syncs.maintenance.checks.budgets import MaxMaintenance
 from queueworker.syncs.maintenance.checks.node import HasLabel
 from queueworker.syncs.maintenance.checks.requested import REQUESTS
 from queueworker.syncs.maintenance.file.config import Config
-from queueworker.syncs.maintenance.machine.transitions import GUARD
 from queueworker.syncs.maintenance.record import index, state
+from queueworker.syncs.maintenance.record.node_record import state_label_tag
 from queueworker.syncs.maintenance.reports import members
 from queueworker.syncs.maintenance.reports import rollout as report
 
@@ -30,13 +30,13 @@ def lines(config: Config, view: View) -> Iterator[Line]:
         profile: [member.node for member in each if profile in config.profiles_of(member.node)]
         for profile, each in members.by_profile(view, config.settings.default_profiles).items()
     }
-    for name, check in {**config.checks, **({GUARD: config.guard} if config.guard else {})}.items():
+    for name, check in config.checks.items():
         users = [profile for profile in config.profiles if name in config.checks_in(profile, type(check))]
         nodes = {profile: fleet.get(profile, []) for profile in users}
         if isinstance(check, MaxMaintenance) and check.group_keys:
             nodes = {p: _subject_to(name, config, p, each) or each for p, each in nodes.items()}
         try:
-            for usage in check.usage(view, nodes) if users or name == GUARD else ():
+            for usage in check.usage(view, nodes) if users else ():
                 yield Line(0, f"{name} {usage.text}", "warn" if usage.is_full else "", tuple(usage.holders))
         except QueueworkerError as error:
             yield Line(0, f"{name} cannot be read: {error}", "bad")
@@ -62,10 +62,7 @@ def _subject_to(budget: str, config: Config, profile: str, nodes: list[Obj]) -> 
 
 def states(config: Config | None, view: View) -> dict[str, list[str]]:
     holders = view.ids(NODES, index.HOLDER)
-    found = {
-        name: sorted({*view.ids(NODES, label_tag(state.STATE_LABEL, name))} - {*holders})
-        for name in state.STATES
-    }
+    found = {name: sorted({*view.ids(NODES, state_label_tag(name))} - {*holders}) for name in state.STATES}
     profiles = _rollout(config, view)["profiles"] if config else []
     overdue = sorted({name for each in profiles for name in each["overdue"]})
     return found | {state.IN_MAINTENANCE: holders, "overdue": overdue}

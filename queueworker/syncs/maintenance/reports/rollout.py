@@ -12,7 +12,7 @@ from queueworker.kube.failures import KubeError
 from queueworker.kube.objects import Obj
 from queueworker.syncs.maintenance.checks.requested import REQUESTS, seconds_left
 from queueworker.syncs.maintenance.file.config import Config
-from queueworker.syncs.maintenance.record.visits import Visit
+from queueworker.syncs.maintenance.record.parts import Visit
 from queueworker.syncs.maintenance.reports.blockers import blocked
 from queueworker.syncs.maintenance.reports.members import Member, by_profile
 from queueworker.syncs.maintenance.reports.summary import Summary

@@ -1,31 +1,23 @@
 """One profile's rollout as it stands."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from datetime import datetime
 from statistics import fmean
 
-from queueworker.contract.key import Key
-from queueworker.contract.pauses import scope_of
 from queueworker.contract.view import View
 from queueworker.formats.times import timestamp
-from queueworker.formats.words import pairs
-from queueworker.kube.objects import Obj, dig
+from queueworker.kube.objects import Obj, pick
 from queueworker.syncs.maintenance.checks.clock import TimeWindow
 from queueworker.syncs.maintenance.checks.node import HasLabel
 from queueworker.syncs.maintenance.checks.rollouts import NoneOverdue, Wave
 from queueworker.syncs.maintenance.file.config import Config, Transition
-from queueworker.syncs.maintenance.machine.transitions import Judge
-from queueworker.syncs.maintenance.plugin.kinds import Step, Verdict
-from queueworker.syncs.maintenance.record import cordons, waves
-from queueworker.syncs.maintenance.record.state import (
-    IN_MAINTENANCE,
-    OPERATIONAL,
-    PAUSE_KIND,
-    REQUIRED,
-    CorruptState,
-)
-from queueworker.syncs.maintenance.record.visits import DONE
+from queueworker.syncs.maintenance.gate.guards import Deed, holds_before
+from queueworker.syncs.maintenance.gate.situation import Situation
+from queueworker.syncs.maintenance.gate.transitions import judge, noted_answers
+from queueworker.syncs.maintenance.holds import Hold
+from queueworker.syncs.maintenance.record import waves
+from queueworker.syncs.maintenance.record.draft import Draft
+from queueworker.syncs.maintenance.record.state import IN_MAINTENANCE, OPERATIONAL, REQUIRED
 from queueworker.syncs.maintenance.reports import estimate
 from queueworker.syncs.maintenance.reports.members import Member, beginning
 
@@ -44,8 +36,8 @@ class Summary:
             [check.after for check in config.checks_in(profile, NoneOverdue).values()] if is_known else []
         )
         self._overdue_after = min([config.settings.overdue_after, *limits])
-        order = self._wave.texts if self._wave else []
-        self._waves = {member.name: waves.wave_of(member.node, order) for member in members}
+        selectors = self._wave.texts if self._wave else []
+        self._waves = {member.name: waves.wave_of(member.node, selectors) for member in members}
         self.inside = [member for member in members if member.entry.current == IN_MAINTENANCE]
         self.waiting = [member for member in members if member.entry.current == REQUIRED]
         self.waiting.sort(key=lambda m: (self._waves[m.name], m.name not in requested, m.entry.since, m.name))
@@ -59,7 +51,7 @@ class Summary:
             if self._wave
             else []
         )
-        holds = list(self._holds())
+        holds = self._holds()
         return {
             "profile": self._profile,
             "began": self._began and timestamp(self._began),
@@ -70,7 +62,10 @@ class Summary:
             else sorted(m.name for m in self._members if self._profile in self._config.profiles_of(m.node)),
             "holders": sorted(member.name for member in self.inside),
             "overdue": sorted(member.name for member in self.inside if self._is_overdue(member)),
-            "holds": holds,
+            "holds": [
+                {"check": hold.name, "text": str(hold), "passes": hold.lifts_by_itself} | hold.as_json()
+                for hold in holds
+            ],
             "next": [member.name for member in self._next()],
             **self._estimate(holds),
         }
@@ -88,14 +83,11 @@ class Summary:
 
     def _is_done(self, member: Member) -> bool:
         return any(
-            visit.ended == DONE and self._began and visit.due >= self._began for visit in member.visits
+            visit.ended == "done" and self._began and visit.due >= self._began for visit in member.visits
         )
 
     def _is_overdue(self, member: Member) -> bool:
-        try:
-            has_failed = any(chain.failed for chain in cordons.chains_of(member.node).values())
-        except CorruptState:
-            has_failed = False
+        has_failed = any(chain.failed for chain in member.record.chains.values())
         return has_failed or self._seconds_since(member.entry.since) > self._overdue_after
 
     def _next(self) -> list[Member]:
@@ -106,51 +98,38 @@ class Summary:
         ways = (t for name in (REQUIRED, OPERATIONAL) if name in rules for t in rules[name].transitions)
         return next((transition for transition in ways if transition.next == IN_MAINTENANCE), None)
 
-    def _holds(self) -> Iterator[Obj]:
-        """Say what keeps the nodes out that are next. Each check is named once, for the first of them."""
+    def _holds(self) -> list[Hold]:
+        """Ask the gate what keeps the nodes out that are next. Each hold is given once."""
         if not (self.waiting and (way := self._way_in())):
-            return
-        key, named = Key("maintenance", self.waiting[0].name), set()
-        if pause := self._view.pauses.stopping(key, [scope_of(PAUSE_KIND, self._profile)]):
-            yield {"check": "pause", "text": str(pause), "passes": False}
-        for member in (m for m in self._next() if self._waves[m.name] == self._waves[key.node]):
-            judge = Judge(self._config, Step(member.node, self._profile, member.entry, self._view))
-            judge.run(way)
-            self._fill_in(judge, member)
-            for name in (name for name in judge.unmet(way) if name not in named):
-                named.add(name)
-                verdict, check = judge.verdicts[name], judge.checks_of(way)[name]
-                # Only time or a turn in the line lets a rollout go on without anybody's help.
-                passes = (
-                    check.is_budget or verdict.changes_in is not None or isinstance(check, TimeWindow)
-                ) and not verdict.stall
-                text = (
-                    verdict.stall.text
-                    if verdict.stall
-                    else f"{name} is {str(verdict.passed).lower()}: {pairs(verdict.info)}"
-                )
-                yield {"check": name, "text": text, "passes": passes and name not in judge.errors}
+            return []
+        first = self.waiting[0]
+        found: dict[str, Hold] = {}
+        for member in (m for m in self._next() if self._waves[m.name] == self._waves[first.name]):
+            now = self._situation(member)
+            [ruling] = judge(now, [way])
+            if (
+                ruling.errors
+            ):  # Where a server cannot be asked from here, as on a page, the last pass answers.
+                noted = noted_answers(self._view.last_notes(now.key), self._profile)
+                [ruling] = judge(now, [way], {**ruling.verdicts, **pick(noted, *ruling.errors)})
+            stopped = holds_before(Deed.RUN, now) if member is first else ()
+            for hold in (*stopped, *ruling.guarded().holds):
+                found.setdefault(hold.name, hold)
+        return list(found.values())
 
-    def _fill_in(self, judge: Judge, member: Member) -> None:
-        """Where a check cannot be asked from here, as on a page, the node's last pass answers."""
-        details = self._view.last_details(Key("maintenance", member.name)) if judge.errors else None
-        for profile in (each for each in dig(details, "profiles") or () if each["name"] == self._profile):
-            found = {
-                name: v for t in profile["applied"]["transitions"] for name, v in t["chain"]["info"].items()
-            }
-            for name in judge.errors.keys() & found.keys():
-                judge.verdicts[name] = Verdict(
-                    found[name]["passed"], found[name]["info"] | {"asOf": dig(details, "updated")}
-                )
-                del judge.errors[name]
+    def _situation(self, member: Member) -> Situation:
+        stored, is_out = Draft(member.node, member.record), bool(member.record.in_maintenance)
+        return Situation(
+            self._config, self._view, stored, {}, stored, self._profile, member.entry, None, is_out
+        )
 
-    def _estimate(self, holds: list[Obj]) -> Obj:
-        visits = [visit for member in self._members for visit in member.visits if visit.ended == DONE]
+    def _estimate(self, holds: list[Hold]) -> Obj:
+        visits = [visit for member in self._members for visit in member.visits if visit.ended == "done"]
         recent = [visit for visit in visits if self._began and visit.due >= self._began] or visits
         seconds, why_not = None, None
         if not (self.waiting or self.inside):
             seconds = 0.0
-        elif stuck := [hold["check"] for hold in holds if not hold["passes"]]:
+        elif stuck := [hold.name for hold in holds if not hold.lifts_by_itself]:
             why_not = f"it waits for {', '.join(stuck)}"
         elif not (recent and (way := self._way_in())):
             why_not = "no node has finished yet"
@@ -167,7 +146,7 @@ class Summary:
             by_wave[self._waves[member.name]].append(member)
         seconds = 0.0
         for _, nodes in sorted(by_wave.items()):
-            step = Step(nodes[0].node, self._profile, nodes[0].entry, self._view)
+            step = self._situation(nodes[0]).step
             labels = {
                 name: c.check(step).passed
                 for name, c in checks.items()

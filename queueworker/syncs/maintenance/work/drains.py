@@ -1,25 +1,30 @@
-"""One look at a drain that is under way. It never waits: it says what to evict, and when to look again."""
+"""One look at a drain that is under way. It says what to evict now, and when to look again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from math import ceil
 
 from queueworker.contract.actions import Change, Evict, Obstacle
-from queueworker.contract.pauses import scope_of
-from queueworker.errors import QueueworkerError
+from queueworker.contract.plan import Stall
 from queueworker.formats.times import format_duration
 from queueworker.kube import objects
 from queueworker.kube.events import Event
 from queueworker.kube.failures import KubeError
 from queueworker.kube.objects import DISRUPTION_BUDGETS, PODS, Obj, id_of, is_deleting, name_of, uid_of
 from queueworker.kube.scheduling import CORDON_TAINT, selects, tolerates
-from queueworker.syncs.maintenance.machine.progress import EVENT_SOURCE, Progress
-from queueworker.syncs.maintenance.record import cordons
-from queueworker.syncs.maintenance.record.cordons import Chain
-from queueworker.syncs.maintenance.record.state import PAUSE_KIND, parse_time
+from queueworker.syncs.maintenance.gate.guards import Deed, hold_before
+from queueworker.syncs.maintenance.gate.situation import Inputs, Situation
+from queueworker.syncs.maintenance.holds import Awaited, Hold
+from queueworker.syncs.maintenance.record.draft import Draft, Notice
+from queueworker.syncs.maintenance.record.parts import Chain
+from queueworker.syncs.maintenance.record.state import parse_time
+from queueworker.syncs.maintenance.settings import NAME
 from queueworker.syncs.maintenance.triggers import Eviction
 from queueworker.syncs.maintenance.work import pods, volumes
+from queueworker.syncs.maintenance.work.intents import Intents
+from queueworker.syncs.maintenance.work.looks import Look
 
 _LOOK_EVERY = 1
 _LOOK_EVERY_IF_HELD = 5
@@ -30,144 +35,171 @@ _LOSSES = {
 }
 
 
-class Look:
-    def __init__(self, progress: Progress, profile: str, chain: Chain, trigger: Eviction) -> None:
-        self._progress, self._profile, self._chain, self._trigger = progress, profile, chain, trigger
-        self._node, self._view = name_of(progress.stored), progress.view
-        self._left = trigger.eviction_timeout - (self._view.now - parse_time(chain.started)).total_seconds()
-        self._occasion = f"drain of {profile} at {chain.started}"
-        self._notes = progress.notes[self._occasion] = dict(progress.earlier_notes.get(self._occasion, {}))
-        self.report: Obj = {"started": chain.started, "overdue": self._left < 0, "pods": [], "blocked": {}}
+@dataclass(frozen=True)
+class DrainProgress:
+    started: str
+    overdue: bool
+    pods: Sequence[str] = ()  # The drain waits for these to go.
+    blocked: Mapping[str, str] = field(default_factory=dict)  # What declines the eviction of each of these.
+    failed: Mapping[str, str] | None = None  # The error that the eviction of each of these met.
+    reasons: Mapping[str, str] | None = None  # Why each pod is still on the node.
+    volumes: Sequence[str] | None = None
+    stopped: str | None = None  # Why the gate allows no eviction.
 
-    def is_finished(self) -> bool:
-        progress = self._progress
-        if cordons.is_cordoned(progress.stored):
-            if not (remaining := self._carry_on()):
-                return True
-        else:
-            remaining = f"someone uncordoned the node; `kubectl cordon {self._node}` resumes the drain"
-            self.report["stopped"] = remaining
-            progress.warn(
-                "DrainInterrupted", f"Evictions for profile {self._profile} have stopped: {remaining}"
-            )
-            progress.again_in(self._left if self._left >= 0 else None)
-        progress.waits_for = f"waiting on a drain: {remaining}"
-        if self._left < 0:
-            progress.stall(
-                "drain", f"the drain of {self._node} is overdue; see `queueworker explain {self._node}`"
-            )
-            limit = format_duration(self._trigger.eviction_timeout)
-            progress.warn(
-                "DrainTimedOut",
-                f"The drain for profile {self._profile} is past its {limit}, and keeps its place",
-            )
-        if failures := self.report.get("failed"):
-            raise QueueworkerError("cannot evict pod {}: {}".format(*min(failures.items())))
-        return False
+    @property
+    def remaining(self) -> str:
+        left = f"pods left: {len(self.pods)}" if self.pods else "volumes are still attached"
+        return self.stopped or "; ".join([left, *sorted(self.blocked.values())[:1]])
 
-    def _carry_on(self) -> str | None:
-        """Give what remains, if anything does."""
-        listed = self._view.pods_on(self._node)
-        found = pods.sort(listed, self._trigger, self._view, self._progress.config.namespace, self._is_new)
-        self._notes["old"] = [uid_of(p) for p in listed if tolerates(p, CORDON_TAINT) and not self._is_new(p)]
-        holding = [id_of(pod) for pod in found.awaited + found.leaving]
-        self.report |= {"pods": holding, "reasons": found.reasons}
-        forced = self._trigger.force_eviction
-        due = [
-            pod for pod in found.due if not is_deleting(pod) or (forced and _outstayed(pod, self._view.now))
-        ]
-        refusals = self._evict(
-            due + [pod for pod in found.finished if not (is_deleting(pod) or found.awaited)]
+    @property
+    def summary(self) -> str:
+        return f"waiting on a drain: {self.remaining}"
+
+    def as_json(self) -> Obj:
+        return {"drain": {name: value for name, value in vars(self).items() if value is not None}}
+
+
+class Drain:
+    def __init__(self, now: Situation, chain: Chain, trigger: Eviction) -> None:
+        self._now, self._view, self._chain, self._trigger = now, now.view, chain, trigger
+        self._left = trigger.eviction_timeout - (now.view.now - parse_time(chain.started)).total_seconds()
+        self._occasion = f"drain of {now.profile} at {chain.started}"
+        self._earlier: Obj = now.notes.get(self._occasion, {})
+
+    def look(self) -> Look:
+        hold = hold_before(Deed.EVICT, self._now)
+        look = self._stop(hold) if hold else self._evict()
+        if not look.hold or self._left >= 0:
+            return look
+        name, limit = self._now.name, format_duration(self._trigger.eviction_timeout)
+        stall = Stall("drain", f"the drain of {name} is overdue; see `queueworker explain {name}`")
+        message = f"The drain for profile {self._now.profile} is past its {limit}, and keeps its place"
+        overdue = Intents(stalls=(stall,), warnings=(Notice("DrainTimedOut", message),))
+        return replace(look, intents=look.intents + overdue)
+
+    def _stop(self, hold: Hold) -> Look:
+        warning = Notice(
+            "DrainInterrupted", f"Evictions for profile {self._now.profile} have stopped: {hold}"
         )
-        for pod in due:
-            if refusal := refusals.get(uid_of(pod)):
-                self._report_refusal(id_of(pod), refusal)
-        if self._trigger.wait_for_volumes and not holding:
-            self.report["volumes"] = volumes.still_attached(self._view, self._node, found.staying)
-        if not (holding or self.report.get("volumes")):
-            return None
-        is_held = found.awaited or self.report["blocked"] or self._left < 0
-        self._progress.again_in(_LOOK_EVERY_IF_HELD if is_held else _LOOK_EVERY)
-        return f"pods left: {len(holding)}" if holding else "volumes are still attached"
+        intents = Intents(
+            warnings=(warning,) if hold.waits_for == Awaited.PERSON else (),
+            timers=(self._left if self._left >= 0 else None,),
+            notes=({self._occasion: self._earlier},),
+        )
+        return Look(hold, DrainProgress(self._chain.started, self._left < 0, stopped=str(hold)), intents)
+
+    def _evict(self) -> Look:
+        now, trigger = self._now, self._trigger
+        listed = self._view.pods_on(now.name)
+        found = pods.sort(listed, trigger, self._view, now.config.namespace, self._is_new)
+        due = [
+            p
+            for p in found.due
+            if not is_deleting(p) or (trigger.force_eviction and _outstayed(p, self._view.now))
+        ]
+        finished = [pod for pod in found.finished if not (is_deleting(pod) or found.awaited)]
+        refusals, intents = self._ask_for(due + finished)
+        old = [uid_of(pod) for pod in listed if tolerates(pod, CORDON_TAINT) and not self._is_new(pod)]
+        intents += Intents(notes=({self._occasion: {"old": old, "refusals": refusals}},))
+
+        holding = [id_of(pod) for pod in found.awaited + found.leaving]
+        waits_for_volumes = trigger.wait_for_volumes and not holding
+        attached = volumes.still_attached(self._view, now.name, found.staying) if waits_for_volumes else None
+        if not (holding or attached):
+            return Look(None, intents=intents, cause=f"{now.profile} has drained the node")
+
+        refused = {id_of(pod): refusals[uid_of(pod)] for pod in due if uid_of(pod) in refusals}
+        blocked = {id: refusal["cause"] for id, refusal in refused.items() if refusal["blocked"]}
+        failed = {id: refusal["cause"] for id, refusal in refused.items() if not refusal["blocked"]}
+        reasons = {
+            id: f"{'blocked' if id in blocked else 'failed'}: {each['cause']}" for id, each in refused.items()
+        }
+        progress = DrainProgress(
+            self._chain.started,
+            self._left < 0,
+            holding,
+            blocked,
+            failed or None,
+            found.reasons | reasons,
+            attached,
+        )
+        intents += Intents(
+            warnings=tuple(
+                Notice("DrainBlocked", f"Pod {id} cannot be evicted: {why}") for id, why in blocked.items()
+            ),
+            timers=(_LOOK_EVERY_IF_HELD if found.awaited or blocked or self._left < 0 else _LOOK_EVERY,),
+        )
+        remedy = "let the workload do without that pod, or loosen its budget" if blocked else ""
+        error = "cannot evict pod {}: {}".format(*min(failed.items())) if failed else None
+        return Look(Hold("drain", progress.remaining, Awaited.NODE, remedy), progress, intents, error=error)
 
     def _is_new(self, pod: Obj) -> bool:
-        """Creation times are whole seconds on another clock, so they only serve for the first look."""
-        if "old" in self._notes:
-            return uid_of(pod) not in self._notes["old"]
+        """Say whether a pod that tolerates the cordon came after the drain began.
+
+        Creation times are whole seconds on another clock, so only the first look goes by them.
+        """
+        if "old" in self._earlier:
+            return uid_of(pod) not in self._earlier["old"]
         return parse_time(pod["metadata"]["creationTimestamp"]) > parse_time(self._chain.started)
 
-    def _evict(self, due: list[Obj]) -> dict[str, Obj]:
-        """Ask for each pod that was never tried, and in turn for a few refused ones. Give the refusals."""
-        refusals = self._notes["refusals"] = objects.pick(self._notes.get("refusals"), *map(uid_of, due))
+    def _ask_for(self, due: list[Obj]) -> tuple[dict[str, Obj], Intents]:
+        """Evict each pod that was never tried, and a few refused ones in turn. Give the refusals by UID."""
+        refusals = objects.pick(self._earlier.get("refusals"), *map(uid_of, due))
         refused = sorted(
             (pod for pod in due if uid_of(pod) in refusals), key=lambda p: refusals[uid_of(p)]["at"]
         )
-        for pod in [pod for pod in due if uid_of(pod) not in refusals] + refused[:_RETRIES_PER_LOOK]:
-            self._progress.actions.append(eviction := self._eviction(pod))
-            obstacle = self._progress.obstacles.get(eviction.id)
+        tried = [pod for pod in due if uid_of(pod) not in refusals] + refused[:_RETRIES_PER_LOOK]
+        look_again = None
+        for pod in tried:
+            obstacle = self._now.obstacles.get(uid_of(pod))
             if obstacle and not obstacle.untried:
-                cause = self._with_budgets(pod, obstacle)
-                refusals[eviction.id] = {
-                    "cause": cause,
-                    "blocked": obstacle.blocked,
-                    "at": self._view.now.timestamp(),
-                }
-            elif obstacle or eviction.id in refusals:
-                self._progress.again_in(0)  # Time ran out, or whatever refused this pod has relented.
-        return refusals
+                cause, at = self._with_budgets(pod, obstacle), self._view.now.timestamp()
+                refusals[uid_of(pod)] = {"cause": cause, "blocked": obstacle.blocked, "at": at}
+            elif obstacle or uid_of(pod) in refusals:
+                look_again = 0  # The run's time was up, or a refused pod went, and the others may go too.
+        return refusals, Intents(actions=tuple(map(self._eviction, tried)), timers=(look_again,))
 
     def _with_budgets(self, pod: Obj, obstacle: Obstacle) -> str:
-        """The API server does not name the budgets when there are several."""
-        cause = obstacle.cause
+        """The API server does not name the budgets when several select a pod."""
         if obstacle.is_ambiguous:
-            view, namespace = self._view, pod["metadata"]["namespace"]
+            view, namespace, labels = self._view, pod["metadata"]["namespace"], objects.labels_of(pod)
             with suppress(KubeError):
                 budgets = view.once(
                     ("budgets", namespace), lambda: list(view.reader.items(DISRUPTION_BUDGETS, namespace))
                 )
-                names = [
-                    name_of(each)
-                    for each in budgets
-                    if selects(each["spec"].get("selector"), objects.labels_of(pod))
-                ]
-                return f"{cause} ({', '.join(names)})"
-        return cause
-
-    def _report_refusal(self, id: str, refusal: Obj) -> None:
-        kind = "blocked" if refusal["blocked"] else "failed"
-        self.report.setdefault(kind, {})[id] = refusal["cause"]
-        self.report["reasons"][id] = f"{kind}: {refusal['cause']}"
-        if refusal["blocked"]:
-            self._progress.warn("DrainBlocked", f"Pod {id} cannot be evicted: {refusal['cause']}")
+                names = [name_of(each) for each in budgets if selects(each["spec"].get("selector"), labels)]
+                return f"{obstacle.cause} ({', '.join(names)})"
+        return obstacle.cause
 
     def _eviction(self, pod: Obj) -> Evict:
-        node, force, grace = self._progress.stored, is_deleting(pod), self._trigger.grace_period
+        now, force, grace = self._now, is_deleting(pod), self._trigger.grace_period
         reason, verb = ("ForceDeleting", "Force deleting") if force else ("Evicting", "Evicting")
         losses = [text for trait, text in _LOSSES.items() if trait in pods.traits(pod)]
-        message = ". ".join([f"{verb} the pod to drain node {self._node}", *losses])
-        about, related = objects.reference_to(pod), objects.reference_to(node)
+        message = ". ".join([f"{verb} the pod to drain node {now.name}", *losses])
+        about, related = objects.reference_to(pod), objects.reference_to(now.node)
         return Evict(
             pod,
-            f"{self._profile} drains {self._node}",
-            Event(about, "Normal", reason, message, EVENT_SOURCE, "Drain", related),
+            f"{now.profile} drains {now.name}",
+            Event(about, "Normal", reason, message, NAME, "Drain", related),
             only_if=lambda live: (
-                cordons.is_cordoned(live) and self._progress.still_stands(self._profile, live)
+                uid_of(live) == uid_of(now.node) and not hold_before(Deed.EVICT, now.on(Draft.of(live)))
             ),
             force=force,
             grace=None if grace is None else ceil(grace),
-            pause_scopes=(scope_of(PAUSE_KIND, self._profile),),
+            pause_scopes=(now.pause_scope,),
         )
 
 
-def preview(progress: Progress, profile: str, trigger: Eviction) -> Iterator[Change]:
+def preview(inputs: Inputs, profile: str, trigger: Eviction) -> Iterator[Change]:
     """Give the evictions that a drain would make if it began now."""
-    node, view = name_of(progress.stored), progress.view
-    found = pods.sort(view.pods_on(node), trigger, view, progress.config.namespace, is_new=lambda _: False)
+    node, view = inputs.name, inputs.view
+    found = pods.sort(view.pods_on(node), trigger, view, inputs.config.namespace, is_new=lambda _: False)
     for action, group in (("wait for", found.awaited), ("evict", found.leaving + found.finished)):
         yield from (Change(action, f"{PODS}/{id_of(pod)}", f"{profile} drains {node}") for pod in group)
 
 
 def _outstayed(pod: Obj, now: datetime) -> bool:
+    """Say whether a pod is still terminating a whole grace period late."""
     grace = pod["metadata"].get("deletionGracePeriodSeconds") or 0
     # With a grace of 0 it was already forced, and only its finalizers keep it.
     return 0 < grace < (now - parse_time(pod["metadata"]["deletionTimestamp"])).total_seconds()

@@ -3,162 +3,31 @@
 The agent records a start, and we withdraw, each at the version that held the order. So only one can happen.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import Any
 
 from queueworker.agent.node_agents import NODE_AGENTS, REBOOT, open_order, seconds_left
 from queueworker.contract.actions import Patch
-from queueworker.contract.key import Key
-from queueworker.contract.pauses import CONFIG_MAP, Pauses, scope_of
 from queueworker.contract.view import View
 from queueworker.formats.times import format_duration, timestamp
-from queueworker.kube.objects import CONFIG_MAPS, NODES, Obj, dig, digest, is_ready, name_of, uid_of
-from queueworker.syncs.maintenance.checks.agent import RebootRequired, agent_of, trouble_with
-from queueworker.syncs.maintenance.machine.progress import Progress
-from queueworker.syncs.maintenance.record import cordons, state
-from queueworker.syncs.maintenance.record.cordons import Chain
+from queueworker.kube.objects import Obj, dig, digest, is_ready, uid_of
+from queueworker.syncs.maintenance.checks.agent import FIND_THE_AGENT, agent_of
+from queueworker.syncs.maintenance.gate.guards import PAUSE, Deed, hold_before
+from queueworker.syncs.maintenance.gate.situation import Situation
+from queueworker.syncs.maintenance.holds import Awaited, Hold
+from queueworker.syncs.maintenance.record.draft import Notice
+from queueworker.syncs.maintenance.record.parts import Chain
+from queueworker.syncs.maintenance.record.state import parse_time, time_after
 from queueworker.syncs.maintenance.triggers import RunOnNode
+from queueworker.syncs.maintenance.work.intents import Intents
+from queueworker.syncs.maintenance.work.looks import Look
 
 _LOOK_EVERY = 1  # This is how soon a pause withdraws an order.
 _SHOULD_START_WITHIN = 10
-_SHOULD_REPORT_WITHIN = 30
-_FIND_THE_AGENT = "check that `queueworker agent` runs there, and read its log"
 
 
 def order_id(node: Obj, profile: str, chain: Chain) -> str:
     return digest([uid_of(node), profile, chain.started, chain.triggers])
-
-
-class Order:
-    def __init__(self, progress: Progress, profile: str, chain: Chain, trigger: RunOnNode) -> None:
-        self._progress, self._profile, self._chain, self._trigger = progress, profile, chain, trigger
-        self._node, self._view = progress.stored, progress.view
-        self._id = order_id(self._node, profile, chain)
-        self._agent = agent_of(self._node, self._view)
-        self._given, self.started = self._ours_in("spec"), self._ours_in("status")
-        self.report: Obj = {"action": trigger.action, "output": self.started.get("output", "")}
-
-    @property
-    def is_done(self) -> bool:
-        if self._trigger.action != REBOOT:
-            return self.started.get("state") == "Succeeded"
-        boot_id = dig(self._agent, "status", "bootID")
-        is_back = is_ready(self._node) and dig(self._node, "status", "nodeInfo", "bootID") == boot_id
-        return bool(self.started) and self.started.get("bootID") != boot_id and is_back
-
-    @property
-    def may_be_dropped(self) -> bool:
-        """What may have started cannot be taken back, and what has failed keeps its place."""
-        if self.is_done:
-            return len(self._chain.triggers) > 1  # Only what follows it is left to drop.
-        return not (self.started or self._chain.failed or self._failure())
-
-    def follow(self) -> None:
-        """Give the order, wait for it, or record that it has failed."""
-        progress, chain = self._progress, self._chain
-        if chain.failed and dig(self._agent, "spec", "retry") == self._id:
-            self._record(
-                started=progress.now_after(chain.started), failed=None, agent=uid_of(self._agent or {})
-            )
-            progress.causes.append(f"{self._trigger.action} is tried again, as someone asked")
-            self._waits("it is about to be ordered again")
-        elif cause := chain.failed or self._failure():
-            self._fail(cause)
-        elif self.started:
-            progress.again_in(self._seconds_left)
-            self._waits(
-                "waiting for the node to come back" if self._trigger.action == REBOOT else "it is running"
-            )
-        else:
-            self._give()
-
-    def _ours_in(self, part: str) -> Obj:
-        found: Obj = dig(self._agent, part, "order") or {}
-        return found if found.get("id") == self._id else {}
-
-    def _failure(self) -> str | None:
-        if self.started.get("state") == "Failed":
-            return str(self.started.get("message") or "the agent says that it failed")[:300]
-        if self._chain.agent and not (self._agent and uid_of(self._agent) == self._chain.agent):
-            return "its NodeAgent object was deleted, so whether it ran is unknown"
-        # While we hold an order back, as in a pause, its time does not run.
-        if (self._given or self.started or not self._agent) and self._seconds_left < 0:
-            what = "the node did not come back" if self._trigger.action == REBOOT else "it did not end"
-            limit = format_duration(self._trigger.timeout)
-            return f"{what if self.started else 'no agent started it'} within {limit}"
-        return None
-
-    @property
-    def _seconds_left(self) -> float:
-        if self._given:
-            return seconds_left(self._given, self._view.now)
-        return (
-            self._trigger.timeout - (self._view.now - state.parse_time(self._chain.started)).total_seconds()
-        )
-
-    def _fail(self, cause: str) -> None:
-        name = name_of(self._node)
-        message = f"the action {self._trigger.action} failed on {name}: {cause}"
-        if not self._chain.failed:
-            self._record(failed=cause)
-            self._progress.causes.append(message)
-            if self._given and not self.started and self._seconds_left < 0:
-                # Until the Node records the failure, the expired order is the only sign of it.
-                self._progress.order = self._given
-        message += f"; the node keeps its place, and `queueworker retry {name}` orders it again"
-        self._progress.warn("ActionFailed", message[0].upper() + message[1:])
-        self._progress.stall("action", message)
-        self._waits(f"failed: {cause}")
-
-    def _give(self) -> None:
-        progress, name = self._progress, name_of(self._node)
-        progress.again_in(_LOOK_EVERY)
-        if not self._agent or (
-            self._given and self._trigger.timeout - self._seconds_left > _SHOULD_START_WITHIN
-        ):
-            message = f"no agent on {name} has started the action {self._trigger.action}; {_FIND_THE_AGENT}"
-            progress.warn("AgentMissing", message[0].upper() + message[1:])
-            progress.stall("agent", message)
-        if self._agent and not self._chain.agent:
-            self._record(agent=uid_of(self._agent))
-        if why_not := self._why_not_now():
-            self._waits(why_not)
-            return
-        expires = timestamp(self._view.now + timedelta(seconds=self._trigger.timeout), "milliseconds")
-        progress.order = self._given or {"id": self._id, "action": self._trigger.action, "expires": expires}
-        self._waits("waiting for the agent to start it")
-
-    def _why_not_now(self) -> str | None:
-        """An order cannot be conditional on the Node or the pauses, so those are read live."""
-        progress, name = self._progress, name_of(self._node)
-        if not (self._agent and self._chain.agent):
-            return "no agent has reported"
-        pauses = Pauses(self._view.live(CONFIG_MAPS, f"{progress.config.namespace}/{CONFIG_MAP}"))
-        if pause := pauses.stopping(Key("maintenance", name), [scope_of(state.PAUSE_KIND, self._profile)]):
-            return str(pause)
-        live = self._view.live(NODES, name)
-        if not (
-            live
-            and progress.still_stands(self._profile, live)
-            and progress.place
-            and self._profile in progress.place.profiles
-        ):
-            return "the node does not hold its place yet"
-        if (
-            progress.place.cordoned or cordons.DRAINED in live["metadata"]["annotations"]
-        ) and not cordons.is_cordoned(live):
-            message = f"someone uncordoned the node; `kubectl cordon {name}` lets it go on"
-            progress.warn("ActionHeldBack", f"The action {self._trigger.action} waits: {message}")
-            return message
-        return None
-
-    def _record(self, **fields: Any) -> None:
-        cordons.set_chain(self._progress.node, self._profile, replace(self._chain, **fields))
-
-    def _waits(self, what: str) -> None:
-        self.report["state"] = what
-        self._progress.waits_for = f"waiting on the action {self._trigger.action}: {what}"
 
 
 def patches(view: View, node: str, wanted: Obj | None) -> tuple[Patch, ...]:
@@ -170,18 +39,123 @@ def patches(view: View, node: str, wanted: Obj | None) -> tuple[Patch, ...]:
     return (Patch(NODE_AGENTS, agent, {"spec": {"order": wanted}}, cause, despite_pause=not wanted),)
 
 
-def report_missing_agent(progress: Progress) -> None:
-    """Without its agent a node would never be due, and nobody would notice."""
-    if not any(progress.config.checks_in(name, RebootRequired) for name in progress.active):
-        return
-    if progress.view.installed(NODE_AGENTS) and (
-        trouble := trouble_with(agent_of(progress.stored, progress.view))
-    ):
-        now = progress.view.now.timestamp()
-        since = progress.notes["no agent since"] = progress.earlier_notes.get("no agent since", now)
-        if now < since + _SHOULD_REPORT_WITHIN:
-            progress.again_in(since + _SHOULD_REPORT_WITHIN - now)
-            return
-        message = f"{name_of(progress.stored)} may need a reboot, but {trouble[:300]}; {_FIND_THE_AGENT}"
-        progress.warn("AgentMissing", message)
-        progress.stall("agent", message)
+@dataclass(frozen=True)
+class OrderProgress:
+    action: str
+    state: str
+    output: str
+
+    @property
+    def summary(self) -> str:
+        return f"waiting on the action {self.action}: {self.state}"
+
+    def as_json(self) -> Obj:
+        return {"action": vars(self)}
+
+
+class Order:
+    def __init__(self, now: Situation, chain: Chain, trigger: RunOnNode) -> None:
+        self._now, self.chain, self._action, self._timeout = now, chain, trigger.action, trigger.timeout
+        self._id = order_id(now.node, now.profile, chain)
+        self._agent = agent_of(now.node, now.view)
+        self._given, self._started = self._ours_in("spec"), self._ours_in("status")
+
+    @property
+    def has_started(self) -> bool:
+        return bool(self._started)
+
+    @property
+    def is_done(self) -> bool:
+        """A reboot is done once the agent and the kubelet both report a new boot, and the Node is Ready."""
+        if self._action != REBOOT:
+            return self._started.get("state") == "Succeeded"
+        node, boot_id = self._now.node, dig(self._agent, "status", "bootID")
+        is_back = is_ready(node) and dig(node, "status", "nodeInfo", "bootID") == boot_id
+        return self.has_started and self._started.get("bootID") != boot_id and is_back
+
+    @property
+    def failure(self) -> str | None:
+        if self.chain.failed:
+            return self.chain.failed
+        if self._started.get("state") == "Failed":
+            return str(self._started.get("message") or "the agent says that it failed")[:300]
+        if self.chain.agent and not (self._agent and uid_of(self._agent) == self.chain.agent):
+            return "its NodeAgent object was deleted, so whether it ran is unknown"
+        is_held_back = self._agent and not (
+            self._given or self._started
+        )  # As in a pause. That is no failure.
+        if self._seconds_left < 0 and not is_held_back:
+            what = "the node did not come back" if self._action == REBOOT else "it did not end"
+            return (
+                f"{what if self._started else 'no agent started it'} within {format_duration(self._timeout)}"
+            )
+        return None
+
+    def give(self) -> Look:
+        """Keep the order open for as long as the gate allows it. This is the only place that orders."""
+        now, intents = self._now, Intents(timers=(_LOOK_EVERY,))
+        if not self._agent or (self._given and self._timeout - self._seconds_left > _SHOULD_START_WITHIN):
+            cause = f"no agent on {now.name} has started the action {self._action}"
+            intents += Intents.telling_of(
+                Hold("agent", cause, Awaited.NODE, FIND_THE_AGENT, "agent", "AgentMissing")
+            )
+        if hold := hold_before(Deed.ORDER, now):
+            if hold.waits_for == Awaited.PERSON and hold.name != PAUSE:
+                intents += Intents(
+                    warnings=(Notice("ActionHeldBack", f"The action {self._action} waits: {hold}"),)
+                )
+            bound = replace(self.chain, agent=uid_of(self._agent)) if self._agent else None
+            return replace(self._look(hold, intents), chain=bound)
+        expires = timestamp(now.view.now + timedelta(seconds=self._timeout), "milliseconds")
+        order = self._given or {"id": self._id, "action": self._action, "expires": expires}
+        return self._waiting("waiting for the agent to start it", intents + Intents(orders=(order,)))
+
+    def wait(self) -> Look:
+        what = "waiting for the node to come back" if self._action == REBOOT else "it is running"
+        return self._waiting(what, Intents(timers=(self._seconds_left,)))
+
+    def finish(self) -> Look:
+        return Look(None, cause=f"{self._now.profile} has finished the action {self._action}")
+
+    def fail_or_retry(self) -> Look:
+        """Record the failure, and keep the node's place until someone asks for another try."""
+        now, chain, failure = self._now, self.chain, self.failure
+        if chain.failed and self._agent and dig(self._agent, "spec", "retry") == self._id:
+            # The order's id follows from `started`, so the agent takes this for a new one.
+            fresh = replace(
+                chain, started=time_after(now.view.now, chain.started), failed=None, agent=uid_of(self._agent)
+            )
+            cause = f"{self._action} is tried again, as someone asked"
+            return replace(
+                self._waiting("it is about to be ordered again", Intents()), chain=fresh, cause=cause
+            )
+        cause = f"the action {self._action} failed on {now.name}: {failure}"
+        remedy = f"the node keeps its place, and `queueworker retry {now.name}` orders it again"
+        hold = Hold("action", cause, Awaited.PERSON, remedy, "action", "ActionFailed")
+        look = Look(hold, self._progress(f"failed: {failure}"))
+        if chain.failed:
+            return look
+        # Until the Node records the failure, an expired order is the only sign of it, so it stays open.
+        expired = (self._given,) if self._given and not self._started and self._seconds_left < 0 else ()
+        return replace(
+            look, intents=Intents(orders=expired), chain=replace(chain, failed=failure), cause=cause
+        )
+
+    def _ours_in(self, part: str) -> Obj:
+        found: Obj = dig(self._agent, part, "order") or {}
+        return found if found.get("id") == self._id else {}
+
+    @property
+    def _seconds_left(self) -> float:
+        if self._given:
+            return seconds_left(self._given, self._now.view.now)
+        return self._timeout - (self._now.view.now - parse_time(self.chain.started)).total_seconds()
+
+    def _waiting(self, what: str, intents: Intents) -> Look:
+        return self._look(Hold("action", what, Awaited.NODE), intents)
+
+    def _look(self, hold: Hold, intents: Intents) -> Look:
+        return Look(hold, self._progress(str(hold)), intents)
+
+    def _progress(self, state: str) -> OrderProgress:
+        return OrderProgress(self._action, state, self._started.get("output", ""))

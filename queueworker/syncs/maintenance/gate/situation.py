@@ -1,0 +1,90 @@
+"""What a decision about a node goes by."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+from queueworker.contract.actions import Obstacle
+from queueworker.contract.key import Key
+from queueworker.contract.pauses import scope_of
+from queueworker.contract.view import View
+from queueworker.kube.objects import Obj, name_of
+from queueworker.syncs.maintenance.file.config import Config, State
+from queueworker.syncs.maintenance.plugin.kinds import Step
+from queueworker.syncs.maintenance.record.draft import Draft
+from queueworker.syncs.maintenance.record.node_record import NodeRecord
+from queueworker.syncs.maintenance.record.parts import Chain
+from queueworker.syncs.maintenance.record.state import ProfileState
+from queueworker.syncs.maintenance.settings import NAME, PAUSE_KIND
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What one pass over a node is given."""
+
+    config: Config
+    view: View
+    stored: Draft  # The Node as the cluster has it, with no edits.
+    obstacles: Mapping[str, Obstacle]  # The evictions and messages that did not work, by id.
+
+    @property
+    def name(self) -> str:
+        return name_of(self.stored.node)
+
+    @property
+    def key(self) -> Key:
+        return Key(NAME, self.name)
+
+    @property
+    def notes(self) -> Obj:
+        """What the last pass left for this one. An emptied Redis forgets them."""
+        return self.view.notes.get(self.key, {})
+
+    @property
+    def active(self) -> list[str]:
+        """The node's profiles, if the file has them."""
+        return [name for name in self.config.profiles_of(self.stored.node) if name in self.config.profiles]
+
+    def of_profile(self, profile: str, draft: Draft, *, in_maintenance: bool) -> "Situation":
+        entry, chain = draft.record.profiles[profile], draft.record.chains.get(profile)
+        return Situation(
+            self.config, self.view, self.stored, self.obstacles, draft, profile, entry, chain, in_maintenance
+        )
+
+
+@dataclass(frozen=True)
+class Situation(Inputs):
+    """One profile of the node, at one point of the pass."""
+
+    draft: Draft
+    profile: str
+    entry: ProfileState  # The profile's state and its chain, as they were when its turn came.
+    chain: Chain | None = None
+    in_maintenance: bool = False  # One of the node's profiles is in maintenance, or was earlier in this pass.
+
+    @property
+    def node(self) -> Obj:
+        return self.draft.node
+
+    @property
+    def record(self) -> NodeRecord:
+        return self.draft.record
+
+    @property
+    def rules(self) -> State:
+        return self.config.profiles[self.profile][self.entry.current]
+
+    @property
+    def pause_scope(self) -> str:
+        return scope_of(PAUSE_KIND, self.profile)
+
+    @property
+    def step(self) -> Step:
+        """As much of this as checks, triggers and notifiers get."""
+        return Step(self.node, self.record, self.profile, self.entry, self.view, self.in_maintenance)
+
+    def on(self, draft: Draft) -> Self:
+        return replace(self, draft=draft)
+
+    def keeping(self, record: NodeRecord, *causes: str) -> Self:
+        return self.on(self.draft.keeping(record).because(*causes))

@@ -1,0 +1,169 @@
+"""Judging a transition of the file: its checks, and then the guards."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+from queueworker.errors import QueueworkerError
+from queueworker.formats.times import timestamp
+from queueworker.formats.words import pairs
+from queueworker.kube.objects import Obj, dig
+from queueworker.syncs.maintenance.checks.rollouts import RolloutCheck
+from queueworker.syncs.maintenance.file.config import Transition
+from queueworker.syncs.maintenance.gate.guards import Deed, hold_before
+from queueworker.syncs.maintenance.gate.situation import Situation
+from queueworker.syncs.maintenance.holds import Awaited, Hold
+from queueworker.syncs.maintenance.plugin.kinds import Check, Step, Verdict
+from queueworker.syncs.maintenance.record.state import IN_MAINTENANCE, REQUIRED, STATES
+
+_MOST_COMBINED = 8  # Every combination of this many checks is tried, and no more.
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """What the checks of one transition have answered."""
+
+    now: Situation
+    transition: Transition
+    verdicts: Mapping[str, Verdict]
+    guard: Hold | None = None  # It is None until `guarded` has asked.
+
+    @property
+    def stays(self) -> bool:
+        return self.transition.next == self.now.entry.current
+
+    @property
+    def is_ignored(self) -> bool:
+        """A transition that stays hides those after it, but not in maintenance. The file format has it so."""
+        return self.stays and self.transition.next == IN_MAINTENANCE
+
+    @property
+    def deeds(self) -> Deed:
+        if STATES.index(self.transition.next) <= STATES.index(self.now.entry.current):
+            return Deed(0)
+        return Deed.ADVANCE | Deed.ENTER if self.transition.next == IN_MAINTENANCE else Deed.ADVANCE
+
+    @property
+    def errors(self) -> dict[str, str]:
+        return {name: verdict.error for name, verdict in self.verdicts.items() if verdict.error is not None}
+
+    @property
+    def budgets(self) -> list[str]:
+        return [name for name in self.verdicts if self.now.config.checks[name].is_budget]
+
+    def guarded(self) -> "Ruling":
+        return replace(self, guard=hold_before(self.deeds, self.now))
+
+    def passes(self, flipped: Collection[str] = ()) -> bool:
+        """Say whether the checks allow it, or would if these gave the other answer."""
+        return self.transition.holds(
+            {name: bool(v.passed) != (name in flipped) for name, v in self.verdicts.items()}
+        )
+
+    @property
+    def is_certain(self) -> bool:
+        """The checks that could not be answered make no difference to it."""
+        unknown = list(self.errors)
+        return len(unknown) <= _MOST_COMBINED and all(
+            self.passes(s) == self.passes() for s in _subsets(unknown)
+        )
+
+    @property
+    def unmet(self) -> list[str]:
+        """The checks that are in the way.
+
+        The node's own checks are judged as if every budget had room. So with `!master || one_master`,
+        a master waits for that budget, and not for the day when it is no master.
+        """
+        wrong = [
+            name for name, v in self.verdicts.items() if v.passed == (name in self.transition.check.negated)
+        ]
+        full = [name for name in wrong if name in self.budgets]
+        own = self._needed([name for name in wrong if name not in full], given=full)
+        needed = {*own, *self._needed(full, given=own)}
+        return [] if self.passes() else [name for name in wrong if name in needed or not needed]
+
+    @property
+    def holds(self) -> list[Hold]:
+        """Every reason why the transition cannot be taken. One that stays has nothing in its way."""
+        return [] if self.stays else [*map(self.hold_of, self.unmet), *filter(None, [self.guard])]
+
+    def hold_of(self, name: str) -> Hold:
+        verdict = self.verdicts[name]
+        if verdict.alarm and not verdict.passed:
+            return replace(verdict.alarm, name=name)
+        cause = f"{name} is {str(verdict.passed).lower()}: {pairs(verdict.info)}".removesuffix(": ")
+        if verdict.error is not None:
+            return Hold(name, cause, Awaited.PERSON, "mend what the check asks, or its config")
+        waits_for = self.now.config.checks[name].waits_for
+        if waits_for == Awaited.CHECK and verdict.changes_in is None:
+            return Hold(
+                name, cause, waits_for, f"it goes on once {name} is {str(not verdict.passed).lower()}"
+            )
+        return Hold(name, cause, Awaited.NODE if waits_for == Awaited.CHECK else waits_for)
+
+    @property
+    def lines(self) -> list[str]:
+        """The checks about other nodes that would change the outcome, alone or together.
+
+        The node waits in a line for each of them. All in one line have the same verdict, so only the first
+        is ever woken.
+        """
+        checks, is_waiting = self.now.config.checks, self.now.entry.current == REQUIRED
+        shared = [n for n, v in self.verdicts.items() if checks[n].is_budget or (is_waiting and v.wakes_on)]
+        enough: list[set[str]] = []
+        for names in _subsets(shared[:_MOST_COMBINED]):
+            if not any(fewer < names for fewer in enough) and self.passes(names) != self.passes():
+                enough.append(names)
+        # Of checks that must all change, one is enough to wait for. Nodes whose wave is far off would
+        # otherwise stand in the line of every budget, and each free place would wake them all in turn.
+        slow = {name for name in shared if isinstance(checks[name], RolloutCheck)}
+        return [name for name in shared if any(name in (names & slow or names) for names in enough)]
+
+    def _needed(self, names: list[str], given: list[str]) -> list[str]:
+        """Give those that it cannot do without, or all if any one of several would do."""
+        if self.passes(given):
+            return []
+        return [name for name in names if not self.passes({*given, *names} - {name})] or names
+
+
+def judge(
+    now: Situation, transitions: Iterable[Transition], known: Mapping[str, Verdict] = {}
+) -> list[Ruling]:
+    """Run each check once, unless its verdict is `known`."""
+    verdicts, step, rulings = dict(known), now.step, []
+    for transition in transitions:
+        for name in transition.names:
+            verdicts[name] = verdicts.get(name) or _ask(now.config.checks[name], step)
+        rulings.append(Ruling(now, transition, {name: verdicts[name] for name in transition.names}))
+    return rulings
+
+
+def note_answers(now: Situation, verdicts: Mapping[str, Verdict]) -> Obj:
+    """Keep what other servers have answered about a waiting node, for reports that cannot ask them."""
+    remote = {
+        name: [v.passed, v.info] for name, v in verdicts.items() if now.config.checks[name].asks_a_server
+    }
+    is_wanted = remote and now.entry.current == REQUIRED
+    return {"answers": {now.profile: remote}, "answered": timestamp(now.view.now)} if is_wanted else {}
+
+
+def noted_answers(notes: Obj, profile: str) -> dict[str, Verdict]:
+    answers = dig(notes, "answers", profile) or {}
+    return {
+        name: Verdict(passed, info | {"asOf": notes["answered"]}) for name, (passed, info) in answers.items()
+    }
+
+
+def _ask(check: Check, step: Step) -> Verdict:
+    try:
+        found = check.check(step)
+    except Exception as error:  # A plugin may raise anything, and it stops only this profile.
+        cause = str(error) if isinstance(error, QueueworkerError) else repr(error)
+        return Verdict(False, {"error": cause}, error=cause)
+    return found if isinstance(found, Verdict) else Verdict(bool(found))
+
+
+def _subsets(names: list[str]) -> Iterator[set[str]]:
+    """Smallest first."""
+    return (set(some) for size in range(len(names)) for some in combinations(names, size + 1))

@@ -1,0 +1,73 @@
+"""The end of a pass: the rest of the record is brought in line with what the profiles have done."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from queueworker.syncs.maintenance.checks.rollouts import Wave
+from queueworker.syncs.maintenance.gate.situation import Inputs
+from queueworker.syncs.maintenance.machine.repairs import cordon_is_ours
+from queueworker.syncs.maintenance.record.draft import Draft
+from queueworker.syncs.maintenance.record.node_record import THEIRS, NodeRecord, budget_labels
+from queueworker.syncs.maintenance.record.parts import Place, Visit
+from queueworker.syncs.maintenance.record.state import NEVER, OPERATIONAL, REQUIRED, STATES
+
+
+def completed(inputs: Inputs, before: NodeRecord, draft: Draft, unsent: Collection[str]) -> Draft:
+    """`before` is the record that the profiles began with, and `unsent` names the failed notifiers."""
+    record, config = draft.record, inputs.config
+    label = max(record.states_of(inputs.active), key=STATES.index, default=OPERATIONAL)
+    # Profiles share a notifier's time. Recording it for one would silence another whose message has failed.
+    notified = {**record.notified, **{name: before.notified.get(name, NEVER) for name in unsent}}
+    record = replace(record, label=label, notified=notified)
+    if not (record.cordoned or record.chains):
+        # An unmarked cordon on a node that waits for its drain would be taken for one that we inherited.
+        # We have seen this node without one, so we say in advance that the next is someone else's.
+        is_ambiguous = any(
+            config.drains_to_leave(name, record.profiles[name].current) for name in inputs.active
+        )
+        record = replace(record, cordoned_by=THEIRS if is_ambiguous else None)
+    if label == OPERATIONAL and not record.chains:
+        record = replace(record, drained=None)
+    # The copy stays after maintenance, since the next wave's soak counts from when this node left.
+    waves = _waves(inputs) if record.waves is not None or label != OPERATIONAL else None
+    place, visits = _place(inputs, record), _visits(inputs, before, draft)
+    record = replace(record, place=place, has_place=bool(place), visits=visits, waves=waves)
+    return replace(draft, node=record.written_on(draft.node), record=record)
+
+
+def _place(inputs: Inputs, record: NodeRecord) -> Place | None:
+    if not (profiles := record.in_maintenance):
+        return None
+    earlier = record.place or Place(profiles=profiles)
+    we_uncordoned = inputs.stored.record.cordoned and not record.cordoned
+    return Place(
+        profiles=profiles,
+        chains={name: chain for name, chain in record.chains.items() if name in profiles},
+        labels=budget_labels(inputs.stored.node, inputs.config.group_keys) | earlier.labels,
+        cordoned=(earlier.cordoned or cordon_is_ours(inputs, record)) and not we_uncordoned,
+        restored=earlier.restored,
+    )
+
+
+def _visits(inputs: Inputs, before: NodeRecord, draft: Draft) -> tuple[Visit, ...]:
+    visits, inside, now = list(draft.record.visits), draft.record.in_maintenance, inputs.view.now
+    for name, entry in inside.items():
+        if not any(visit.profile == name and not visit.left for visit in visits):
+            waited = before.profiles[name] if before.profiles[name].current == REQUIRED else entry
+            visits.append(Visit(profile=name, due=waited.since, admitted=entry.since))
+
+    def updated(visit: Visit) -> Visit:
+        drained = {"drained": now} if draft.has_drained and not visit.drained else {}
+        ended = (
+            {}
+            if visit.profile in inside
+            else {"left": now, "ended": draft.endings.get(visit.profile, "done")}
+        )
+        return visit.model_copy(update=drained | ended)
+
+    return tuple(visit if visit.left else updated(visit) for visit in visits)
+
+
+def _waves(inputs: Inputs) -> dict[str, list[list[str]]]:
+    checks = {name: inputs.config.checks_in(name, Wave) for name in inputs.active}
+    return {name: [check.texts for check in found.values()] for name, found in checks.items() if found}

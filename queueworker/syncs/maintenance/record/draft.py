@@ -1,0 +1,48 @@
+"""A Node as a pass is going to write it, with the reasons for each edit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+from queueworker.kube.objects import Obj
+from queueworker.syncs.maintenance.record.node_record import NodeRecord
+from queueworker.syncs.maintenance.record.parts import Ending
+
+
+class Notice(NamedTuple):
+    """An Event about the Node."""
+
+    reason: str
+    message: str
+    type: str = "Warning"
+
+
+@dataclass(frozen=True)
+class Draft:
+    """Every edit gives a new draft, so a step that fails is undone by going back to an earlier one."""
+
+    node: Obj  # It has the record written on it, and the edits of the triggers so far.
+    record: NodeRecord
+    causes: tuple[str, ...] = ()  # For the journal.
+    notices: tuple[Notice, ...] = ()  # These are sent once the write has landed.
+    admission: Obj | None = None  # What the writer needs to judge the budgets again.
+    endings: Mapping[str, Ending] = field(default_factory=dict)  # Of the visits that do not end as planned.
+    has_drained: bool = False  # A drain has finished in this pass.
+
+    @classmethod
+    def of(cls, node: Obj) -> Self:
+        return cls(node, NodeRecord.read(node))
+
+    def keeping(self, record: NodeRecord) -> Self:
+        return (
+            self if record == self.record else replace(self, node=record.written_on(self.node), record=record)
+        )
+
+    def because(self, *causes: str) -> Self:
+        return replace(self, causes=(*self.causes, *causes))
+
+    def announcing(self, notice: Notice) -> Self:
+        return replace(self, notices=(*self.notices, notice))
+
+    def ending(self, profile: str, how: Ending) -> Self:
+        return replace(self, endings={**self.endings, profile: how})

@@ -1,0 +1,229 @@
+"""All that maintenance keeps on a Node, as one value. No other module knows these labels and annotations.
+
+Three of them each say that a node is in maintenance: the state label, the state annotation and the place.
+Any one makes the node count against the budgets, so that a hand edit never frees a place.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Annotated, Self, TypeVar
+
+from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
+
+from queueworker.contract.view import label_tag
+from queueworker.formats.selectors import Selector
+from queueworker.kube.objects import Obj, annotations_of, labels_of, pick
+from queueworker.kube.patches import merged
+from queueworker.kube.scheduling import is_cordoned
+from queueworker.syncs.maintenance.record import state
+from queueworker.syncs.maintenance.record.parts import Chain, Drained, Place, Visit
+from queueworker.syncs.maintenance.record.state import IN_MAINTENANCE, OPERATIONAL, ProfileState
+
+# These four are those of sapcc/maintenance-controller. People set the first two, and we only read them.
+_PROFILE_LABEL = "cloud.sap/maintenance-profile"
+_LOG_DETAILS_LABEL = "cloud.sap/maintenance-log-details"
+_STATE_LABEL = "cloud.sap/maintenance-state"
+_STATE = "cloud.sap/maintenance-data"
+
+_CHAINS = "queueworker.dev/drains.v1"
+_PLACE = "queueworker.dev/place.v1"
+_CORDON = "queueworker.dev/cordon.v1"
+_DRAINED = "queueworker.dev/drained.v1"
+_VISITS = "queueworker.dev/visits.v1"
+_WAVES = "queueworker.dev/waves.v1"
+
+ANNOTATIONS = (_STATE, _CHAINS, _PLACE, _CORDON, _DRAINED, _VISITS, _WAVES)
+_SPOILED = "!"
+_VISITS_KEPT = 5
+OURS, THEIRS = "queueworker", "other"
+
+T = TypeVar("T")
+Texts = tuple[bool, str | None, tuple[str | None, ...]]  # The cordon, the state label and the annotations.
+
+_SelectorText = Annotated[str, Field(max_length=2000), AfterValidator(lambda text: Selector(text).text)]
+_CHAINS_JSON = TypeAdapter(dict[str, Chain])
+_PLACE_JSON = TypeAdapter(Place)
+_VISITS_JSON = TypeAdapter(tuple[Visit, ...])
+_WAVES_JSON = TypeAdapter(dict[str, list[list[_SelectorText]]])
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeRecord:
+    label: str | None  # The state label: the furthest state of any profile.
+    profiles: Mapping[str, ProfileState]
+    notified: Mapping[str, str]  # When each notifier last sent a message about this node.
+    chains: Mapping[str, Chain]  # By profile.
+    place: Place | None
+    has_place: bool  # It is there, even if it cannot be read.
+    cordoned: bool
+    cordoned_by: str | None  # OURS or THEIRS. sapcc/maintenance-controller leaves no such mark.
+    drained: Drained | None
+    visits: tuple[Visit, ...]  # The last few, oldest first.
+    waves: Mapping[str, list[list[str]]] | None  # A copy of each profile's wave selectors; see waves.py.
+    state_damage: str | None  # Why the state annotation cannot be read. There are then no profiles.
+    state_is_outdated: bool  # It is blank, or in an older format.
+    chains_are_damaged: bool
+
+    @classmethod
+    def read(cls, node: Obj) -> Self:
+        """This never fails. A part that cannot be read counts as empty."""
+        return cls.parse(cls.texts(node))
+
+    @staticmethod
+    def texts(node: Obj) -> Texts:
+        """Give all that `parse` needs, in a form that can be the key of a cache."""
+        annotations = tuple(map(annotations_of(node).get, ANNOTATIONS))
+        return is_cordoned(node), labels_of(node).get(_STATE_LABEL), annotations
+
+    @classmethod
+    def parse(cls, texts: Texts) -> Self:
+        cordoned, label, (data, chains, place, cordoned_by, drained, visits, waves) = texts
+        try:
+            known, damage = state.decode(data), None
+        except state.CorruptState as error:
+            known, damage = state.Data({}, {}), str(error)
+        readable_chains = _parsed(_CHAINS_JSON, chains)
+        return cls(
+            label=label,
+            profiles=known.profiles,
+            notified=known.notified,
+            chains=readable_chains or {},
+            place=_parsed(_PLACE_JSON, place),
+            has_place=place is not None,
+            cordoned=cordoned,
+            cordoned_by=cordoned_by,
+            drained=None
+            if drained is None
+            else Drained(drained.removeprefix(_SPOILED), drained[:1] == _SPOILED),
+            visits=(_parsed(_VISITS_JSON, visits) or ())[-_VISITS_KEPT:],
+            waves=None if waves is None else _parsed(_WAVES_JSON, waves) or {},
+            state_damage=damage,
+            state_is_outdated=known.is_outdated,
+            chains_are_damaged=chains is not None and readable_chains is None,
+        )
+
+    def written_on(self, node: Obj) -> Obj:
+        """Give a copy of the Node that has this record. An unchanged state annotation keeps its text."""
+        old = self.read(node)
+        texts = dict.fromkeys((_CHAINS, _PLACE, _WAVES))  # An empty one is removed.
+        if self.chains:
+            texts[_CHAINS] = _encoded(_CHAINS_JSON, dict(sorted(self.chains.items())))
+        if self.place:
+            texts[_PLACE] = self.place.model_dump_json(exclude_defaults=True)
+        if self.waves:
+            texts[_WAVES] = _encoded(_WAVES_JSON, dict(self.waves))
+        if self.visits != old.visits:
+            texts[_VISITS] = _encoded(_VISITS_JSON, self.visits[-_VISITS_KEPT:])
+        if old.state_is_outdated or (self.profiles, self.notified) != (old.profiles, old.notified):
+            texts[_STATE] = state.encode(self.profiles, self.notified)
+        texts[_CORDON] = self.cordoned_by
+        texts[_DRAINED] = self.drained and _SPOILED * self.drained.spoiled + self.drained.trigger
+        metadata = {"labels": {_STATE_LABEL: self.label}, "annotations": texts}
+        written: Obj = merged(node, {"metadata": metadata, "spec": {"unschedulable": self.cordoned or None}})
+        return written
+
+    @property
+    def damage(self) -> str | None:
+        """Say what is damaged past repair. Chains are not, while the place has a copy of them."""
+        is_lost = self.chains_are_damaged and not self.place
+        cause = self.state_damage or (f"its companion {_CHAINS} is not as we wrote it" if is_lost else None)
+        return cause and f"The annotation {_STATE} cannot be read: {cause}"
+
+    @property
+    def in_maintenance(self) -> dict[str, ProfileState]:
+        return {name: entry for name, entry in self.profiles.items() if entry.current == IN_MAINTENANCE}
+
+    @property
+    def entries(self) -> Mapping[str, ProfileState]:
+        """The state of each profile as other nodes must count it: an admission stands despite a hand edit."""
+        return (
+            {**self.profiles, **self.place.profiles, **self.in_maintenance} if self.place else self.profiles
+        )
+
+    @property
+    def holds_place(self) -> bool:
+        if self.label == IN_MAINTENANCE or self.has_place or self.in_maintenance:
+            return True
+        # A profile may uncordon only as it enters the next state, so the place lasts until that is done.
+        has_just_left = any(entry.previous == IN_MAINTENANCE for entry in self.profiles.values())
+        return has_just_left and self.cordoned and self.cordoned_by == OURS
+
+    @property
+    def is_drained(self) -> bool:
+        return self.cordoned and bool(self.drained and not self.drained.spoiled)
+
+    @property
+    def spoiled_drain(self) -> str | None:
+        """The trigger of a drain that had finished when someone uncordoned the node."""
+        return self.drained.trigger if self.drained and self.drained.spoiled else None
+
+    def states_of(self, active: Collection[str]) -> set[str]:
+        """Give the states of these profiles, and of any other that is still in maintenance."""
+        return {
+            e.current for name, e in self.profiles.items() if name in active or e.current == IN_MAINTENANCE
+        }
+
+    def with_entry(self, profile: str, entry: ProfileState | None) -> Self:
+        return replace(self, profiles=_with(self.profiles, profile, entry))
+
+    def with_chain(self, profile: str, chain: Chain | None) -> Self:
+        return replace(self, chains=_with(self.chains, profile, chain))
+
+    def cordon(self) -> Self:
+        if self.cordoned:  # A cordon without a mark was made by the controller that we took over from.
+            return replace(self, cordoned_by=self.cordoned_by or OURS)
+        # Whoever uncordons a node while it is being worked on means to stop that work.
+        return self if self.chains else replace(self, cordoned=True, cordoned_by=OURS)
+
+    def uncordon(self) -> Self:
+        """The cordon stays if it is someone else's, or if another profile is still working on the node."""
+        return (
+            self if self.chains or self.cordoned_by == THEIRS else replace(self, cordoned=False, drained=None)
+        )
+
+
+def profiles_named(labels: Mapping[str, str], defaults: Iterable[str]) -> list[str]:
+    label = labels.get(_PROFILE_LABEL)
+    return list(dict.fromkeys(label.split("--") if label else defaults))
+
+
+def budget_labels(node: Obj, group_keys: Iterable[str]) -> dict[str, str]:
+    """Give the labels that choose which budgets a node counts against."""
+    return pick(labels_of(node), _PROFILE_LABEL, *group_keys)
+
+
+def logs_details(node: Obj) -> bool:
+    return labels_of(node).get(_LOG_DETAILS_LABEL) == "true"
+
+
+def is_written_by_us(key: str) -> bool:
+    return key in (_STATE_LABEL, *ANNOTATIONS)
+
+
+def state_label_tag(name: str) -> str:
+    """Give the index tag of the Nodes whose state label has this value."""
+    return label_tag(_STATE_LABEL, name)
+
+
+def command_to_drop_place(node: str) -> str:
+    return f"kubectl annotate node {node} {_PLACE}-"
+
+
+GROUP_BY_PROFILE = _PROFILE_LABEL
+PREFERS_OPERATIONAL = {"key": _STATE_LABEL, "operator": "In", "values": [OPERATIONAL]}  # A pod's affinity.
+
+
+def _parsed(adapter: TypeAdapter[T], text: str | None) -> T | None:
+    if text is not None:
+        with suppress(ValidationError):
+            return adapter.validate_json(text)
+    return None
+
+
+def _encoded(adapter: TypeAdapter[T], value: T) -> str:
+    return adapter.dump_json(value, exclude_none=True).decode()
+
+
+def _with(values: Mapping[str, T], name: str, value: T | None) -> dict[str, T]:
+    return {key: each for key, each in {**values, name: value}.items() if each is not None}

@@ -1,0 +1,71 @@
+"""The values in our own annotations. Their fields are stored formats, at version 1."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, model_validator
+
+from queueworker.formats.schema import Section
+from queueworker.syncs.maintenance.record.state import (
+    IN_MAINTENANCE,
+    OPERATIONAL,
+    REQUIRED,
+    ProfileState,
+    checked_time,
+)
+
+Ending = Literal["done", "interrupted", "failed", "released by hand"]
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Triggers that have yet to finish, because the first of them is a drain or an action on the node."""
+
+    triggers: Annotated[list[str], Field(min_length=1)]
+    started: Annotated[str, AfterValidator(checked_time)]
+    during: str  # When the profile entered its state. The chain is void once the profile has moved on.
+    # The state to move to afterwards, or None if the triggers are those for entering the present one.
+    # It is never in-maintenance, because only an admission leads there.
+    next: Annotated[str, Field(pattern=f"^({OPERATIONAL}|{REQUIRED})$")] | None = None
+    # The UID of the NodeAgent that is to get the order. A new object would not know whether it has run.
+    agent: str | None = None
+    failed: str | None = None  # Why the action has failed.
+
+
+class Place(Section, validate_by_name=True, serialize_by_alias=True):
+    """A node's place in the budgets. It is written with the admission, and removed when the node leaves.
+
+    It repeats what other annotations say, so that a hand edit of one of those can be undone.
+    """
+
+    profiles: dict[str, ProfileState]  # The entries that are in maintenance.
+    chains: dict[str, Chain] = Field(default_factory=dict, alias="drains")
+    labels: dict[str, str] = Field(default_factory=dict)  # Those that chose its budgets when it was admitted.
+    cordoned: bool = False  # We have cordoned the node.
+    restored: bool = False  # Someone took its entry out of the state annotation, and we put it back.
+
+    @model_validator(mode="after")
+    def _is_usable(self) -> Self:
+        for entry in self.profiles.values():
+            checked_time(entry.transition)
+        if {entry.current for entry in self.profiles.values()} != {IN_MAINTENANCE}:
+            raise ValueError("a place is for profiles that are in maintenance")
+        return self
+
+
+class Drained(NamedTuple):
+    """A drain has emptied the node."""
+
+    trigger: str
+    spoiled: bool = False  # Someone has uncordoned the node since, so pods may be back on it.
+
+
+class Visit(BaseModel, frozen=True):
+    """One stay in maintenance. While it lasts, `left` and `ended` are None."""
+
+    profile: str
+    due: AwareDatetime
+    admitted: AwareDatetime
+    drained: AwareDatetime | None = None
+    left: AwareDatetime | None = None
+    ended: str | None = None

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from queueworker.contract.node_sync import NodeSync, PluginSync, plugin_from
+from queueworker.contract.reporting import Reporter
 from queueworker.contract.sync import Sync
 from queueworker.engine.catalog import Catalog
 from queueworker.engine.process.context import Context
@@ -37,30 +38,38 @@ def connect(
 
 def load(path: Path | None) -> tuple[Settings, Catalog]:
     document = yamlfile.parse(yamlfile.read_bytes(path) if path else b"", str(path))
-    parts = [
-        getattr(import_module(f"queueworker.syncs.{folder}.sync"), name) for folder, name in BUILT_IN.items()
-    ]
-    built_in = [part for part in parts if issubclass(part, Sync)]
+    parts = {folder: [_built_in(folder, name) for name in names] for folder, names in BUILT_IN.items()}
+    built_in = {folder: part for folder in parts for part in parts[folder] if issubclass(part, Sync)}
     plugins: dict[str, Any] = {}
     missing = []
     for name in named if isinstance(named := dig(document.data, "syncs"), dict) else ():
         try:
-            plugins[name] = _plugin(name, taken=["node", *(sync.name for sync in built_in)])
+            plugins[name] = _plugin(name, taken=["node", *(sync.name for sync in built_in.values())])
         except ValueError as error:
             plugins[name] = dict
             missing.append(document.error(("syncs", name), str(error)))
-    blocks = {sync.section: sync.Settings for sync in built_in if sync.section} | {
+    blocks = {sync.section: sync.Settings for sync in built_in.values() if sync.section} | {
         "syncs": with_blocks(Section, plugins)
     }
     settings = load_settings(document, blocks)
-    syncs = [
-        sync(block_of(settings, sync.section) if sync.section else Section(), settings.namespace)
-        for sync in built_in
+    syncs = {
+        folder: sync(block_of(settings, sync.section) if sync.section else Section(), settings.namespace)
+        for folder, sync in built_in.items()
+    }
+    reporters = [
+        part(syncs.get(folder)) for folder in parts for part in parts[folder] if issubclass(part, Reporter)
     ]
-    for name in plugins:
-        if isinstance(block := block_of(block_of(settings, "syncs"), name), NodeSync):
-            syncs.append(PluginSync(name, block, settings.namespace))
-    return settings, Catalog(settings, syncs, [part() for part in parts if part not in built_in], missing)
+    installed = [
+        PluginSync(name, block, settings.namespace)
+        for name in plugins
+        if isinstance(block := block_of(block_of(settings, "syncs"), name), NodeSync)
+    ]
+    return settings, Catalog(settings, [*syncs.values(), *installed], reporters, missing)
+
+
+def _built_in(folder: str, name: str) -> Any:
+    module, _, attribute = name.rpartition(".")
+    return getattr(import_module(f"queueworker.syncs.{folder}.{module}"), attribute)
 
 
 def _plugin(name: str, taken: list[str]) -> Any:

@@ -9,8 +9,8 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 from redis import RedisError
 
-from queueworker.contract.optional import Gauge
 from queueworker.contract.pauses import EVERYTHING
+from queueworker.contract.reporting import Gauge
 from queueworker.engine.process.context import Context
 from queueworker.engine.queue.state import read_queue
 from queueworker.engine.store import counters
@@ -70,5 +70,5 @@ class FleetMetrics(Collector):
             yield Gauge("queueworker_paused", "Pauses in force", {"scope": kind}, paused[kind])
         rejected = any(process.rejected for process in Processes(context.redis).alive())
         yield Gauge("queueworker_config_rejected", "1 while a bad edit of a file is ignored", {}, rejected)
-        for sync in context.catalog.all:
-            yield from sync.gauges(context.snapshots, stalled)
+        for reporter in context.catalog.fleet_reporters:
+            yield from reporter.gauges(context.snapshots, stalled)

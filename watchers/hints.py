@@ -22,8 +22,7 @@ class Hints:
         if not (reflectors and all(each.is_listed or each.backoff.error for each in reflectors)):
             self.texts, self._due = [], float("-inf")
         elif time.monotonic() >= self._due:
-            syncs, cache = self._context.catalog.syncs.values(), self._context.snapshots
-            self.texts = [text for sync in syncs for text in sync.hints(cache, self._has_objects)]
+            self.texts = self._context.catalog.hints(self._context.snapshots, self._has_objects)
             self._due = time.monotonic() + _FRESH_FOR
 
     def _has_objects(self, source: Source) -> bool:

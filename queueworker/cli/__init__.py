@@ -28,6 +28,8 @@ for module in (setup, roles, agent, inspection, questions, pausing, validate, *m
     _commands = [each for each in vars(module).values() if isinstance(each, click.Command)]
     for command in [each for each in _commands if isinstance(each, click.Group)] or _commands:
         cli.add_command(command)
+    for command in (pausing.pause, pausing.resume) if hasattr(module, "PAUSE_OPTION") else ():
+        command.params.insert(0, module.PAUSE_OPTION)  # A sync's own kind of pause.
 
 
 def main() -> None:

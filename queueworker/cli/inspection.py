@@ -106,7 +106,7 @@ def requeue(
     """Run keys again now, with their backoff reset.
 
     \b
-    Example: queueworker requeue masters machine/worker-1
+    Example: queueworker requeue --failed
     """
     from queueworker.controls.requeue import requeue
 

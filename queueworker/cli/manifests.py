@@ -1,6 +1,7 @@
 """Checks the rendered chart, by way of the files and variables that a worker's pod would see."""
 
 import os
+import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,7 +12,6 @@ from queueworker.errors import UsageError
 from queueworker.kube.objects import Obj, dig
 from queueworker.reports.validation import validate
 
-_FILES = ("settings.yaml", "maintenance.yaml", "init.yaml")
 _REMEDY = "give it the whole output of a `helm template` that succeeded"
 
 
@@ -26,10 +26,10 @@ def validate_rendered(rendered: bytes, *, strict: bool) -> Obj:
     for container in dig(worker, "spec", "template", "spec", "containers") or ():
         os.environ |= {each["name"]: each["value"] for each in container.get("env") or () if "value" in each}
     with TemporaryDirectory() as folder:
-        for name in _FILES:
-            if text := dig(files, "data", name):
+        for name, text in (files.get("data") or {}).items():
+            if re.fullmatch(r"\w+\.yaml", name) and text:
                 Path(folder, name).write_bytes(text.encode())
-        report = validate(None, Path(folder, _FILES[0]), strict=strict)
+        report = validate(None, Path(folder, "settings.yaml"), strict=strict)
     findings = [each | {"text": each["text"].replace(f"{folder}/", "")} for each in report["findings"]]
     return report | {"files": [Path(file).name for file in report["files"]], "findings": findings}
 

@@ -5,20 +5,18 @@ from typing import Any
 
 import click
 
-from queueworker.contract.optional import Line
+from queueworker.contract.reporting import Line
 from queueworker.formats.words import sentence, storable
 from queueworker.terminal import options
 from queueworker.terminal.printing import lines, show
 
-_sync = click.option("--sync", metavar="NAME", help="Only this sync, such as masters or maintenance.")
-_profile = click.option("--profile", metavar="NAME", help="Only this maintenance profile.")
+_sync = click.option("--sync", metavar="NAME", help="Only this sync, as `explain` names it.")
 _node = click.option("--node", metavar="NAME", help="Only this node.")
 
 
 @click.command()
 @click.option("--reason", type=storable, metavar="TEXT", default="", help="Why, for whoever finds it paused.")
 @_sync
-@_profile
 @_node
 @options.output
 @options.connected
@@ -26,7 +24,7 @@ def pause(context: "options.Context", reason: str, output: str, **scopes: str | 
     """Stop changes, queued ones too, and return once that holds. Watching goes on.
 
     \b
-    Example: queueworker pause --profile reboots --reason "incident 4711"
+    Example: queueworker pause --node worker-1 --reason "incident 4711"
     """
     from queueworker.controls.pausing import pause
 
@@ -35,7 +33,6 @@ def pause(context: "options.Context", reason: str, output: str, **scopes: str | 
 
 @click.command()
 @_sync
-@_profile
 @_node
 @options.output
 @options.connected
@@ -43,7 +40,7 @@ def resume(context: "options.Context", output: str, **scopes: str | None) -> Non
     """Lift one pause. Narrower ones stay, and are listed.
 
     \b
-    Example: queueworker resume --profile reboots
+    Example: queueworker resume --node worker-1
     """
     from queueworker.controls.pausing import resume
 
@@ -53,7 +50,7 @@ def resume(context: "options.Context", output: str, **scopes: str | None) -> Non
 def _choice(scopes: dict[str, str | None]) -> tuple[str, str] | None:
     given = [(kind, name) for kind, name in scopes.items() if name is not None]
     if len(given) > 1:
-        raise click.UsageError("Pass only one of --sync, --profile and --node.")
+        raise click.UsageError(f"Pass only one of {' and '.join(f'--{kind}' for kind, _ in given)}.")
     return given[0] if given else None
 
 

@@ -94,18 +94,18 @@ def journal(context: "options.Context", limit: int, follow: bool, output: str, *
         check_known("sync", query.sync, [sync.name for sync in context.catalog.all])
     if follow:
         for entry in journal.follow(context.redis, query, limit):
-            click.echo(json.dumps(entry)) if output == "json" else _print_entries([entry])
+            click.echo(json.dumps(entry)) if output == "json" else _print_entries([entry], context)
     entries = journal.recent(context.redis, query, limit)
-    show(output, entries, _print_entries)
+    show(output, entries, lambda found: _print_entries(found, context))
     if not entries and output == "text":
         fleet = context.snapshots.ids(NODES)
         suggestion = did_you_mean(query.node, fleet) if query.node and query.node not in fleet else ""
         line(f"No entries{suggestion}.")
 
 
-def _print_entries(entries: list[Report]) -> None:
+def _print_entries(entries: list[Report], context: "options.Context") -> None:
     for entry in entries:
         line(
-            f"{entry['time']}  {wording.entry_words(entry)}",
+            f"{entry['time']}  {wording.entry_words(entry, context.catalog)}",
             None if entry["result"] in ("ok", "dry-run") else "red",
         )

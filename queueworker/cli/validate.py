@@ -20,10 +20,10 @@ from queueworker.terminal.printing import line, show
 def validate(
     file: Path | None, settings: Path | None, manifests: BinaryIO | None, strict: bool, output: str
 ) -> None:
-    """Check a maintenance file; without FILE, the settings and the files they name.
+    """Check a file of profiles; without FILE, the settings and the files they name.
 
     \b
-    Example: queueworker validate maintenance.yaml
+    Example: queueworker validate profiles.yaml
     """
     from queueworker.cli.manifests import validate_rendered
     from queueworker.reports.validation import validate

@@ -63,7 +63,7 @@ class NodePatch:
     cause: str
     events: tuple[Event, ...] = ()
     status: bool = False  # It is then a strategic merge patch of /status, which can carry annotations too.
-    rules: str = ""  # This is `Files.rules` as it was when the sync decided.
+    rules: str = ""  # This is `InForce.rules` as it was when the sync decided.
     pause_scopes: tuple[str, ...] = ()  # These stop it, besides the pauses of its sync and its node.
     admission: Obj | None = None  # If this is set, the writer first hands it to the sync's `admit`.
 

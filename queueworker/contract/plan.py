@@ -43,8 +43,9 @@ class Report:
     outlook: Callable[[], Iterable[Change]] | None = (
         None  # `plan` shows these changes, which later runs will make.
     )
-    details: Obj | None = None  # The sync's `explanation` puts these into words.
+    details: Obj | None = None  # The sync's NodeReporter puts these into words.
     log_details: bool = False
+    applies: bool = True  # Otherwise the sync has nothing to do with this node, and `explain` leaves it out.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from queueworker.contract.actions import Patch
+from queueworker.contract.files import Files
 from queueworker.contract.key import Key
-from queueworker.contract.optional import Admitting, ReadingFiles, Reporting
 from queueworker.contract.plan import Plan
 from queueworker.contract.view import Cache, View
 from queueworker.formats.schema import Section
@@ -50,12 +50,24 @@ class Source:
         return {"fieldSelector": f"metadata.name={self.name}"} if self.name else {}
 
 
-class Sync(Admitting, ReadingFiles, Reporting):
+class Refused(Exception):
+    """The writer does not send a proposal. Nothing is wrong, and its key decides again."""
+
+    def __init__(self, reason: str, text: str) -> None:
+        super().__init__(text)
+        self.reason = reason  # This is one word, since it becomes a label of a metric.
+
+
+class Sync:
+    """What it tells people is apart from this, in reporting.py."""
+
     name: str  # This is the first part of its keys.
     section: ClassVar[str] = ""  # This names its block of the settings file, if it has one.
     Settings: ClassVar[type[Section]] = Section
     sources: tuple[Source, ...] = ()
     node_conditions: tuple[str, ...] = ()  # Snapshots keep the reason and message of these conditions only.
+    pause_kind: ClassVar[str | None] = None  # With this, a pause named `KIND.NAME` stops a part of its work.
+    files = Files()
 
     def __init__(self, settings: Any, namespace: str) -> None:
         """`settings` is its own block, and `namespace` is where queueworker keeps its objects."""
@@ -70,6 +82,13 @@ class Sync(Admitting, ReadingFiles, Reporting):
     def take_back(self, key: Key, view: View) -> Iterable[Patch]:
         """A paused key is asked this instead of `decide`. It calls off what others have yet to do."""
         return ()
+
+    def admit(self, node: Obj, admission: Obj, view: View) -> list[Obj]:
+        """Judge a patch's `admission` again in the writer, whose view includes every earlier one.
+
+        Raise Refused, or give the Leases to save first. Their resourceVersions make that a compare-and-swap.
+        """
+        return []
 
     def reads(self, node: Obj) -> object:
         """Give all that a decision takes from a Node's snapshot, or None if the Node is of no concern.
@@ -89,8 +108,4 @@ class Sync(Admitting, ReadingFiles, Reporting):
 
     def tags(self, resource: Resource, obj: Obj) -> Iterable[str]:
         """Give the tags to index an object under, so that `View.find` need not read the whole fleet."""
-        return ()
-
-    def hints(self, cache: Cache, has_objects: Callable[[Source], bool]) -> Iterable[str]:
-        """Tell `status` and `plan` of settings that look wrong. `has_objects` may ask the API server."""
         return ()

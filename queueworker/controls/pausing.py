@@ -62,13 +62,9 @@ def _change(context: Context, scope: str, reason: str | None, author: Obj | None
 
 def _check_exists(context: Context, kind: str, name: str) -> None:
     """A mistyped pause would stop nothing, and look as if it had."""
-    known: list[str] | None
-    if kind == "sync":
-        known = [sync.name for sync in context.catalog.all]
-    elif kind == "node" and not (name and "/" not in name and context.kube.get(NODES, name)):
+    known = context.catalog.pause_names(kind)
+    if kind == "node" and not (name and "/" not in name and context.kube.get(NODES, name)):
         known = [name_of(node) for node in context.kube.items(NODES)]
-    else:
-        known = next((sync.pause_names() for sync in context.catalog.all if sync.pause_kind == kind), None)
     if known is not None:
         check_known(kind, name, known)
 

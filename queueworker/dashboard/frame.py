@@ -29,7 +29,7 @@ def mount(app: Flask, context: Context) -> None:
     def reload_files() -> float:
         with reloading:
             for sync in context.catalog.syncs.values():
-                sync.reload()
+                sync.files.reload()
         return time.monotonic()
 
     @app.before_request

@@ -1,16 +1,17 @@
-"""The Nodes pages, and upstream's /api/v1/info."""
+"""The Nodes pages, and the syncs' documents for other programs."""
 
 from collections import Counter, defaultdict
-from functools import cache
+from functools import cache, partial
 from html import escape
 
 from flask import Blueprint, Response, g, jsonify, render_template, request
 from markupsafe import Markup
 from redis import RedisError
 
+from queueworker.contract.reporting import FleetReporter
 from queueworker.engine.process.context import Context
 from queueworker.engine.store.last_runs import LastRuns
-from queueworker.kube.objects import NODES, Obj
+from queueworker.kube.objects import Obj
 from queueworker.logs import describe
 from queueworker.reports import fleet, journal, wording
 from queueworker.reports.explain import UnknownNode, explain
@@ -20,14 +21,14 @@ _ENTRIES = 50
 _MOST_GROUPS = 100
 
 
-def _cells(nodes: list[Obj], named: bool) -> Markup:
+def _cells(nodes: list[Obj], named: bool, shades: dict[str, str]) -> Markup:
     """A template's loop is slower, which shows with thousands of nodes."""
-    classes = cache(escape)
-    texts = ((escape(node["name"]), classes(" ".join(node["marks"]))) for node in nodes)
+    words = cache(lambda *marks: (escape(" ".join(marks)), " ".join(shades.get(mark, "") for mark in marks)))
+    texts = ((escape(node["name"]), *words(*node["marks"])) for node in nodes)
     return Markup(
         "\n".join(
-            f'<a class="cell {marks}" href="/nodes/{name}" title="{name}: {marks}">{name * named}</a>'
-            for name, marks in texts
+            f'<a class="cell {marks} {shade}" href="/nodes/{name}" title="{name}: {marks}">{name * named}</a>'
+            for name, marks, shade in texts
         )
     )
 
@@ -35,6 +36,7 @@ def _cells(nodes: list[Obj], named: bool) -> Markup:
 def pages(context: Context) -> Blueprint:
     blueprint = Blueprint("nodes", __name__)
     blueprint.add_app_template_filter(_cells, "cells")
+    reporters = context.catalog.fleet_reporters
 
     @blueprint.get("/nodes")
     def overview() -> str:
@@ -62,6 +64,11 @@ def pages(context: Context) -> Blueprint:
             counts=dict(sorted(Counter(mark for node in nodes for mark in node["marks"]).items())),
             overviews=fleet.overviews(context, view),
             problem=problem,
+            shades={mark: shade for each in reporters for mark, shade in each.shades.items()},
+            labels=[
+                "topology.kubernetes.io/zone",
+                *(key for each in reporters for key in each.grouping_labels),
+            ],
             given={"filter": wanted, "state": state, "group": label},
         )
 
@@ -77,23 +84,24 @@ def pages(context: Context) -> Blueprint:
         except UnknownNode as error:
             lines, absent = [], str(error)
         page = render_template(
-            "node.html", name=name, lines=lines, absent=absent, entries=entries, limit=limit, wording=wording
+            "node.html",
+            name=name,
+            lines=lines,
+            absent=absent,
+            entries=entries,
+            limit=limit,
+            wording=wording,
+            catalog=context.catalog,
         )
         return page, 404 if absent and not entries else 200
 
-    @blueprint.get("/api/v1/info")
-    def info() -> Response:
+    def document(reporter: FleetReporter) -> Response:
         try:
-            passes = {
-                run.details["node"]: run.details
-                for run in LastRuns(context.redis).of_sync("maintenance")
-                if run.details
-            }
-            names = sorted(context.snapshots.ids(NODES)) if passes else []
-            return jsonify(
-                [passes.get(name) or {"node": name, "labels": {}, "profiles": []} for name in names] or None
-            )
+            runs = LastRuns(context.redis).of_sync(reporter.sync.name)
+            return jsonify(reporter.document(context.snapshots, (run.details for run in runs if run.details)))
         except RedisError as error:
-            return jsonify({"error": describe(error)})  # The status is 200, because upstream's is.
+            return jsonify({"error": describe(error)})  # Its readers expect the status 200 even then.
 
+    for reporter in (each for each in reporters if each.document_path):
+        blueprint.add_url_rule(reporter.document_path, reporter.sync.name, partial(document, reporter))
     return blueprint

@@ -1,7 +1,7 @@
 """The syncs as the engine sees them: what to watch, what to keep of it, and which keys a change causes."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import orjson
@@ -10,7 +10,7 @@ from redis import RedisError
 
 from queueworker import logs
 from queueworker.contract import pauses
-from queueworker.contract.optional import Reporting
+from queueworker.contract.reporting import FleetReporter, NodeReporter, Reporter
 from queueworker.contract.sync import Source, Sync
 from queueworker.contract.view import UNREADABLE, Cache, label_tag
 from queueworker.engine.settings import Settings
@@ -28,10 +28,11 @@ _NODE_INFO = ("architecture", "bootID", "operatingSystem", "osImage", *_VERSIONS
 
 class Catalog:
     def __init__(
-        self, settings: Settings, syncs: list[Sync], reporters: list[Reporting], missing: list[Finding]
+        self, settings: Settings, syncs: list[Sync], reporters: list[Reporter], missing: list[Finding]
     ) -> None:
         self.all = syncs
-        self.reporters = [*syncs, *reporters]
+        self.node_reporters = [each for each in reporters if isinstance(each, NodeReporter)]
+        self.fleet_reporters = [each for each in reporters if isinstance(each, FleetReporter)]
         self.missing = missing  # These say which plugins cannot be loaded. That stops roles, but not `pause`.
         self.syncs = {sync.name: sync for sync in self.all if sync.enabled}
         self.pause_kinds = ["sync", "node", *(sync.pause_kind for sync in self.all if sync.pause_kind)]
@@ -88,6 +89,20 @@ class Catalog:
                 raise
             except Exception:  # The key meets the same trouble when it runs, and fails where people see it.
                 yield str(sync.key(name_of(new or old or {}) if resource == NODES else ""))
+
+    def hints(self, cache: Cache, has_objects: Callable[[Source], bool]) -> list[str]:
+        return [
+            text
+            for each in self.fleet_reporters
+            if each.sync.enabled
+            for text in each.hints(cache, has_objects)
+        ]
+
+    def pause_names(self, kind: str) -> list[str] | None:
+        """Give the names that a pause of this kind may have, or None if they are not known."""
+        if kind == "sync":
+            return [sync.name for sync in self.all]
+        return next((sync.files.pause_names() for sync in self.all if sync.pause_kind == kind), None)
 
     def needed_by(self, sync: Sync | None) -> list[Resource]:
         return [NODES, CONFIG_MAPS, *(source.resource for source in (sync.sources if sync else ()))]

@@ -13,6 +13,7 @@ from queueworker.engine.queue.state import QueueState, read_queue
 from queueworker.engine.store.last_runs import LastRun, LastRuns
 from queueworker.errors import QueueworkerError, did_you_mean
 from queueworker.kube.objects import NODES, Obj, dig, is_ready
+from queueworker.kube.scheduling import is_cordoned
 from queueworker.logs import describe
 
 
@@ -32,11 +33,11 @@ def explain(context: Context, name: str, view: View | None = None) -> Obj:
     view.notes = {key: run.notes for key, run in runs.items()}
     syncs = []
     for sync, (key, run) in zip(context.catalog.all, runs.items(), strict=True):
-        if sync.enabled and (key.node or sync.reads(node)) and sync.concerns(node, view):
+        if sync.enabled and (key.node or sync.reads(node)):
             decided = _decided(sync, key, view, run)
-        elif run.details:  # It is on for the workers, if not in the settings that we were given.
-            decided = _as_last_run(run, "this sync is off in these settings")
-        else:
+        else:  # It may be on for the workers, if not in the settings that we were given.
+            decided = _as_last_run(run, "this sync is off in these settings") if run.details else None
+        if not decided:
             continue
         pause = view.pauses.stopping(key)
         head: Obj = {"sync": sync.name, "key": str(key), "paused": pause and str(pause), "profiles": []}
@@ -44,14 +45,16 @@ def explain(context: Context, name: str, view: View | None = None) -> Obj:
     return {
         "node": name,
         "ready": is_ready(node),
-        "cordoned": bool(dig(node, "spec", "unschedulable")),
-        **{field: fact for part in context.catalog.reporters for field, fact in part.facts(node).items()},
+        "cordoned": is_cordoned(node),
+        **{
+            field: fact for part in context.catalog.node_reporters for field, fact in part.facts(node).items()
+        },
         "writes": _queued(read_queue(context.write_queue), str(mailbox_key(name))),
         "syncs": syncs,
     }
 
 
-def _decided(sync: Sync, key: Key, view: View, last: LastRun) -> Obj:
+def _decided(sync: Sync, key: Key, view: View, last: LastRun) -> Obj | None:
     declined = getattr(view.reader, "declined", 0)
     try:
         # The pause is shown beside this, so the question is what will happen after it.
@@ -67,6 +70,8 @@ def _decided(sync: Sync, key: Key, view: View, last: LastRun) -> Obj:
         return _as_last_run(last, None)
     if error is not None:
         return _as_last_run(last, error)
+    if not plan.report.applies:
+        return None
     warnings = [*(event.message for event in plan.warnings), *(stall.text for stall in plan.report.stalls)]
     return (plan.report.details or {}) | {
         "state": plan.report.summary,

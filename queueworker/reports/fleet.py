@@ -9,7 +9,7 @@ from operator import itemgetter
 from redis import RedisError
 
 from queueworker.contract.key import Key
-from queueworker.contract.optional import Line
+from queueworker.contract.reporting import Line
 from queueworker.contract.sync import Sync
 from queueworker.contract.view import View
 from queueworker.engine.process.context import Context
@@ -31,8 +31,8 @@ def nodes(context: Context, view: View, queues: Iterable[QueueState], wanted: st
             raise
         selector = None
     marks = defaultdict(list)
-    for sync in context.catalog.all:
-        for mark, names in sync.states(view).items():
+    for reporter in context.catalog.fleet_reporters:
+        for mark, names in reporter.marks(view).items():
             for name in names:
                 marks[name].append(mark)
     failing = {Key.parse(key).node for queue in queues for key in queue.failing}
@@ -48,11 +48,11 @@ def nodes(context: Context, view: View, queues: Iterable[QueueState], wanted: st
 def overviews(context: Context, view: View) -> list[list[Line]]:
     """Give the syncs' parts of the Nodes page, each beginning with its title."""
     parts: list[list[Line]] = []
-    for sync in context.catalog.syncs.values():
+    for reporter in (each for each in context.catalog.fleet_reporters if each.sync.enabled):
         try:
-            lines = list(sync.overview(view))
+            lines = list(reporter.overview(view))
         except QueueworkerError as error:
-            lines = [Line(0, sync.name, "title"), Line(0, str(error), "bad")]
+            lines = [Line(0, reporter.sync.name, "title"), Line(0, str(error), "bad")]
         for line in lines:
             if line.tone == "title":
                 parts.append([])

@@ -59,13 +59,12 @@ def plan(context: Context) -> Obj:
         for change in outlook()
         if (change.action, change.object) not in planned
     ]
-    syncs = context.catalog.syncs.values()  # Their hints get no look at what is not watched.
     return {
         "changes": list(changes.values()),
         "later": later,
         "laterLeftOut": list(outlooks)[_MOST_OUTLOOKS:],
         "problems": problems,
-        "warnings": [text for sync in syncs for text in sync.hints(cache, lambda _: False)],
+        "warnings": context.catalog.hints(cache, lambda _: False),  # It lists only what is watched.
         "pauses": pauses,
     }
 

@@ -66,9 +66,7 @@ def _why_it_stops_nothing(scope: str, context: Context) -> str | None:
         return None
     if not (name and kind in catalog.pause_kinds):
         return f"name it {', '.join([EVERYTHING, *(f'{kind}.NAME' for kind in catalog.pause_kinds)])}"
-    known = next((sync.pause_names() for sync in catalog.all if sync.pause_kind == kind), None)
-    if kind in ("sync", "node"):
-        known = [sync.name for sync in catalog.all] if kind == "sync" else context.snapshots.ids(NODES)
+    known = context.snapshots.ids(NODES) if kind == "node" else catalog.pause_names(kind)
     if not known or any(scope_of(kind, each) == scope for each in known):
         return None
     return f'there is no {kind} "{name}"{did_you_mean(name, known)}'
@@ -86,5 +84,5 @@ def _problems(processes: list[Process], listed: Container[str]) -> Iterator[str]
         yield "the roles run with different settings; give each the same file, and restart it"
     yield from (process.rejected for process in processes if process.rejected)
     if len({process.rules for process in processes if process.role != "watcher"}) > 1:
-        yield "workers and writers hold different maintenance files; writes wait until they agree"
+        yield "workers and writers hold different versions of a file; writes wait until they agree"
     yield from (f"{process.role}: {process.problem}" for process in processes if process.problem)

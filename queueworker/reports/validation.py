@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from queueworker import registry
-from queueworker.contract.optional import Validation
+from queueworker.contract.files import Validation
 from queueworker.errors import UsageError
 from queueworker.formats.yamlfile import Finding, YamlError
 from queueworker.kube.objects import Obj
@@ -15,7 +15,7 @@ def validate(given: Path | None, settings_file: Path | None, *, strict: bool = F
         _, catalog = registry.load(None if given else settings_file)
         errors = list(catalog.missing)
         for sync in catalog.all:
-            sync.validate(found, given)
+            sync.files.validate(found, given)
     except YamlError as error:
         errors = list(error.findings)
     except UsageError as error:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
-from queueworker.contract.optional import Line
+from queueworker.contract.reporting import Line
 from queueworker.formats.times import format_duration
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 Report = dict[str, Any]
 
 _BOOKKEEPING = re.compile(
-    r"annotations\.(queueworker\.dev/.*\.v1|cloud\.sap/maintenance-data)$|Time$|lastUpdated$|\]\.(type|key|nodeName)$"
+    r"annotations\.queueworker\.dev/.*\.v1$|Time$|lastUpdated$|\]\.(type|key|nodeName)$"
 )
 _NOUNS = {
     "metadata.labels.": "label ",
@@ -34,7 +34,7 @@ _NEXT = {
 def explanation(report: Report, catalog: "Catalog") -> Iterator[Line]:
     cordoned = ", cordoned" if report["cordoned"] else ""
     yield Line(0, f"Node {report['node']}: {'Ready' if report['ready'] else 'NotReady'}{cordoned}", "title")
-    yield from (line for part in catalog.reporters for line in part.fact_lines(report))
+    yield from (line for part in catalog.node_reporters for line in part.fact_lines(report))
     if failure := report["writes"]["failure"]:
         yield Line(1, f"its writes are failing: {failure['error']}", "bad")
     for sync in report["syncs"]:
@@ -42,7 +42,10 @@ def explanation(report: Report, catalog: "Catalog") -> Iterator[Line]:
         yield Line(0, f"{sync['sync']}: {sync['state']}{since}", "title")
         if sync["paused"]:
             yield Line(1, sync["paused"], "warn")
-        yield from next(each for each in catalog.all if each.name == sync["sync"]).explanation(sync)
+        for reporter in (
+            each for each in catalog.node_reporters if each.sync and each.sync.name == sync["sync"]
+        ):
+            yield from reporter.explanation(sync)
         yield from (Line(1, warning, "warn") for warning in sync["warnings"])
         yield from (Line(1, f"wants to {e['action']} {e['object']}: {e['cause']}") for e in sync["pending"])
         if failure := sync["failure"]:
@@ -63,10 +66,11 @@ def changes(entry: Report) -> Iterator[Line]:
             yield from [Line(1, f"+ {label}{after[path]}", "good")] if path in after else []
 
 
-def entry_words(entry: Report) -> str:
+def entry_words(entry: Report, catalog: "Catalog") -> str:
     """Give a journal entry as one line. Our own records are left out, since the cause tells of them."""
     before, after = dict(_leaves(entry["before"])), dict(_leaves(entry["after"]))
-    paths = [path for path in after | before if before.get(path) != after.get(path)]
+    ours = {f"metadata.annotations.{key}" for each in catalog.node_reporters for key in each.bookkeeping}
+    paths = [path for path in after | before if before.get(path) != after.get(path) and path not in ours]
     words = [_in_words(path, after.get(path)) for path in paths if not _BOOKKEEPING.search(path)]
     changed = f" ({', '.join(words[:8])}{', …' if words[8:] else ''})" if words else ""
     result = "" if entry["result"] == "ok" else f" => {entry['result']}"

@@ -9,15 +9,15 @@ from queueworker.engine.process.context import Context
 from queueworker.engine.queue.state import QueueState, read_queue
 from queueworker.kube import objects
 from queueworker.kube.install import CONTROL_PLANES
-from queueworker.kube.objects import NODES, PODS, Obj, condition_of, dig, labels_of, uid_of, version_of
+from queueworker.kube.objects import NODES, PODS, Obj, condition_of, dig, uid_of, version_of
 from queueworker.sandbox.fleet import MACHINES, MASTER, Fleet, small_crd
 from queueworker.sandbox.hosts import Hosts
 from queueworker.sandbox.narrator import Narrator
 from queueworker.sandbox.processes import wait_until
+from queueworker.syncs.maintenance.record.node_record import NodeRecord
 
 MASTERS = ("master-1", "master-2", "master-3")
 WORKERS = tuple(f"node-{number}" for number in range(1, 7))
-STATE_LABEL = "cloud.sap/maintenance-state"
 DEGRADED = "NodeControllerDegraded"
 KUBELET = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
 MACHINE_ANNOTATION = "cluster.k8s.io/machine"
@@ -113,12 +113,12 @@ class Scenario:
         inside: set[str] = set()
         finished: set[str] = set()
         for event in chain.from_iterable(self._kube.watch(NODES, version, seconds=90)):
-            name, labels = event["object"]["metadata"].get("name"), labels_of(event["object"])
-            if labels.get(STATE_LABEL) == "in-maintenance" and name not in inside:
+            name, state = event["object"]["metadata"].get("name"), NodeRecord.read(event["object"]).label
+            if state == "in-maintenance" and name not in inside:
                 inside.add(name)
                 claim = f"{name} is in maintenance ({len(inside)} of 2)"
                 self._narrator.sees(claim, lambda: len(inside) <= 2)
-            elif labels.get(STATE_LABEL) == "operational" and name in inside:
+            elif state == "operational" and name in inside:
                 inside.remove(name)
                 finished.add(name)
             if len(finished) == len(WORKERS):

@@ -1,10 +1,10 @@
-"""The built-in syncs. Each folder has its class in sync.py, and may have a click `group` in commands.py."""
+"""The built-in syncs: each folder, with its Sync and its Reporters. It may also have a commands.py."""
 
 BUILT_IN = {
-    "masters": "MastersSync",
-    "machines": "MachinesSync",
-    "node_config": "NodeConfigSync",
-    "maintenance": "MaintenanceSync",
-    "agents": "AgentsSync",
-    "update_state": "UpdateState",
+    "masters": ["sync.MastersSync", "reporter.Masters"],
+    "machines": ["sync.MachinesSync", "reporter.MachineHints"],
+    "node_config": ["sync.NodeConfigSync"],
+    "maintenance": ["sync.MaintenanceSync", "reports.explain.Explainer", "reports.overview.Overview"],
+    "agents": ["sync.AgentsSync"],
+    "update_state": ["reporter.UpdateState"],
 }

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import click
 
-from queueworker.contract.optional import Line
+from queueworker.contract.reporting import Line
 
 T = TypeVar("T")
 

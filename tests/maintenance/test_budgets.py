@@ -117,7 +117,7 @@ def test_a_worker_with_a_looser_file_admits_nobody(rig):
     until(
         lambda: (
             rig.queue().counts["retries"] > 6
-            and "different maintenance files" in str(rig.status()["problems"])
+            and "different versions of a file" in str(rig.status()["problems"])
         )
     )
     assert history.peak() == 0

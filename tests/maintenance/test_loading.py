@@ -6,6 +6,7 @@ import pytest
 
 from queueworker.syncs.maintenance.file.disk import ConfigFile
 from queueworker.syncs.maintenance.file.loader import load
+from queueworker.syncs.maintenance.settings import Settings
 from tests.support.maintenance import config_text, cycle, go, state_of, use
 from tests.support.names import REQUIRED
 from tests.support.rig import real_data, until
@@ -116,14 +117,19 @@ def test_a_file_reloads_through_a_symlink_swap_and_survives_a_bad_edit(tmp_path)
         (tmp_path / "next").replace(tmp_path / "m.yaml")
 
     publish("1", config_text({"old": {}}))
-    file = ConfigFile(tmp_path / "m.yaml", None)
+    file = ConfigFile(Settings(file=tmp_path / "m.yaml"), "queueworker")
+
+    def after_a_look():
+        file.reload()
+        return list(file.config.profiles)[-1]
+
+    assert after_a_look() == "old"
     publish("2", "intervals: [")
-    assert [file.reload(), file.reload()] == [False, False]
-    assert "old" in file.config.profiles
-    assert "m.yaml:1: not valid YAML" in file.rejected
+    assert [after_a_look(), after_a_look()] == ["old", "old"]
+    assert "m.yaml:1: not valid YAML" in file.in_force().rejected
     publish("3", config_text({"new": {}}))
-    assert [file.reload(), file.reload(), file.reload()] == [False, True, False]
-    assert (list(file.config.profiles), file.rejected) == (["default", "new"], None)
+    assert [after_a_look(), after_a_look()] == ["old", "new"]
+    assert file.in_force().rejected is None
 
 
 @pytest.mark.parametrize("example", ["manual-approval.yaml", "patch-night.yaml"])

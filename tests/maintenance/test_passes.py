@@ -253,7 +253,7 @@ def test_a_trigger_that_edits_what_it_may_not_is_an_error(world, edit):
             edit(step.node)
 
     world = world({"default": cycle(on_admit="cordon")})
-    world.sync.file.config.triggers["cordon"] = Meddler()
+    world.sync.files.config.triggers["cordon"] = Meddler()
     world.add("n", DUE)
     assert "cordon may edit only labels" in world.settle()[-1].error
     assert state_of(world.node()) == REQUIRED

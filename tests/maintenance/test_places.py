@@ -177,7 +177,7 @@ def test_the_place_lasts_until_the_next_state_has_uncordoned(pair):
 def test_a_mistyped_profile_counts_every_node(pair):
     world = pair(checks={"room": ("maxMaintenance", {"max": 1, "profile": "pp"})})
     assert not admitted(world)
-    assert 'no profile is named "pp" (did you mean "p"?)' in world.sync.file.warnings[0]
+    assert 'no profile is named "pp" (did you mean "p"?)' in world.sync.files.in_force().warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -191,7 +191,7 @@ def test_a_lock_holds_wherever_its_label_is_set_and_if_it_is_removed_by_hand(pai
     }
     profile = cycle("!locked", on_leave="free && uncordon", **way_in)
     world = pair(profile, {"locked": ("anyLabel", {"key": "lock"})}, passes=2, triggers=triggers)
-    assert world.sync.file.warnings == []
+    assert world.sync.files.in_force().warnings == ()
     world.settle()
     world.edit("n", relabel("lock", None))
     assert not admitted(world)

@@ -14,7 +14,11 @@ from queueworker.syncs import BUILT_IN
 _server = multiprocessing.get_context("forkserver")
 _server.set_forkserver_preload(
     [__name__, "queueworker.engine.worker.worker", "queueworker.engine.writer.writer", "watchers.watcher"]
-    + [f"queueworker.syncs.{folder}.sync" for folder in BUILT_IN]
+    + [
+        f"queueworker.syncs.{folder}.{name.rpartition('.')[0]}"
+        for folder in BUILT_IN
+        for name in BUILT_IN[folder]
+    ]
 )
 
 

@@ -14,17 +14,17 @@ class DecidingRole(Role):
         self._settings_text = repr(context.settings)
         self._syncs = list(context.catalog.syncs.values())
         for sync in self._syncs:
-            sync.files()  # A bad file stops the start, since there is no last good one to fall back on.
+            sync.files.in_force()  # A bad file stops the start: there is no last good one to fall back on.
 
     def begin(self) -> None:
         self.in_background(Backoff("reload", self.stop), self._reload, _LOOK_EVERY)
 
     def _reload(self) -> None:
         for sync in self._syncs:
-            sync.reload()
+            sync.files.reload()
 
     def state(self) -> Obj:
-        files = [sync.files() for sync in self._syncs]
+        files = [sync.files.in_force() for sync in self._syncs]
         return {
             "rules": "".join(each.rules for each in files) or None,
             "fingerprint": digest([self._settings_text, [each.fingerprint for each in files]]),

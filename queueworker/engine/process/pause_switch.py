@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterable
 
 from queueworker.contract.key import Key
-from queueworker.contract.optional import Refused
 from queueworker.contract.pauses import CONFIG_MAP, Pause, Pauses
+from queueworker.contract.sync import Refused
 from queueworker.contract.view import Reader
 from queueworker.kube.objects import CONFIG_MAPS
 

@@ -3,7 +3,7 @@
 import threading
 from dataclasses import dataclass, field
 
-from queueworker.contract.optional import Refused
+from queueworker.contract.sync import Refused
 from queueworker.contract.writes import Outcome, Proposal, Write
 from queueworker.engine.catalog import Catalog
 from queueworker.engine.process.recorder import DRY_RUN, Recorder

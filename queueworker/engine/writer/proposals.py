@@ -6,8 +6,7 @@ from functools import partial
 
 from queueworker import logs
 from queueworker.contract.key import Key
-from queueworker.contract.optional import Refused
-from queueworker.contract.sync import Sync
+from queueworker.contract.sync import Refused, Sync
 from queueworker.contract.writes import Outcome, Proposal
 from queueworker.engine import undone
 from queueworker.engine.catalog import Catalog
@@ -35,7 +34,7 @@ def sync_of(write: Proposal, catalog: Catalog) -> Sync:
     sync = catalog.syncs.get(Key.parse(write.key).sync)
     if sync is None or write.layout != catalog.layout:
         raise Refused("settings", "it has other settings or another version than the worker")
-    if sync.files().rules != write.rules:
+    if sync.files.in_force().rules != write.rules:
         raise Refused("rules", f"it holds another {sync.name} file than the worker")
     return sync
 

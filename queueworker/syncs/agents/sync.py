@@ -31,12 +31,9 @@ class AgentsSync(Sync):
         ):
             yield self.key(name_of(new))
 
-    def concerns(self, node: Obj, view: View) -> bool:
-        return bool(view.get(NODE_AGENTS, name_of(node)))
-
     def decide(self, key: Key, view: View) -> Plan:
         if not (agent := view.get(NODE_AGENTS, key.node)):
-            return Plan(report=Report("no agent has reported"))
+            return Plan(report=Report("no agent has reported", applies=False))
         node = view.get(NODES, key.node)
         if not (node and belongs_to(agent, node)):
             if belongs_to(agent, view.live(NODES, key.node)):

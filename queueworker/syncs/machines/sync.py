@@ -1,7 +1,7 @@
 """Which changes concern a Node's link, and how Nodes and Machines find each other."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -18,7 +18,7 @@ from queueworker.syncs.machines.links import FOREIGN, MARK, Links, linked_to, ma
 from queueworker.syncs.machines.settings import Settings
 
 _OWNER = "owner:"  # Machines that may be ours are indexed under this, then NAMESPACE/CLUSTER.
-_NOT_OURS = "not-ours"
+NOT_OURS = "not-ours"
 
 
 class MachinesSync(Sync):
@@ -27,16 +27,16 @@ class MachinesSync(Sync):
 
     def __init__(self, settings: Any, namespace: str) -> None:
         super().__init__(settings, namespace)
-        self._apis = [APIS[name] for name in settings.apis]
+        self.apis = [APIS[name] for name in settings.apis]
         self._by_provider = settings.match_provider_id
         self._management = None
         if settings.kubeconfig or settings.context:
             names = ("the management cluster", "machines.kubeconfig and machines.context")
             self._management = OtherCluster(*names, settings.kubeconfig, settings.context)
-        self.sources = tuple(map(self._source, self._apis))
+        self.sources = tuple(map(self.source_of, self.apis))
 
     def reads(self, node: Obj) -> object:
-        claims = [api.annotations_on(node) for api in self._apis]
+        claims = [api.annotations_on(node) for api in self.apis]
         provider_id = self._provider_id(node)
         if not any(claims) and not provider_id:
             return None
@@ -48,11 +48,11 @@ class MachinesSync(Sync):
         if resource != NODES:
             yield from map(linked_to, _nodes_named_by(obj))
             if FOREIGN in obj:
-                yield _NOT_OURS
+                yield NOT_OURS
             elif cluster := dig(obj, "spec", "clusterName"):
                 yield f"{_OWNER}{dig(obj, 'metadata', 'namespace')}/{cluster}"
             return
-        for api in self._apis:
+        for api in self.apis:
             with suppress(MalformedAnnotation):
                 if id := api.machine_named_by(obj, self.settings.namespace):
                     yield _claims(api.resource, id)
@@ -64,7 +64,7 @@ class MachinesSync(Sync):
             # Another Node may have been waiting for this one's Machine.
             machines = [
                 (api.resource, machine)
-                for api in self._apis
+                for api in self.apis
                 for machine in cache.get(api.resource, cache.find(api.resource, linked_to(name_of(old))))
                 if machine
             ]
@@ -76,7 +76,7 @@ class MachinesSync(Sync):
 
     def decide(self, key: Key, view: View) -> Plan:
         node = view.get(NODES, key.node)
-        installed = [api for api in self._apis if view.installed(api.resource)]
+        installed = [api for api in self.apis if view.installed(api.resource)]
         if doubt := next(filter(None, (self._doubt(view, api) for api in installed)), None):
             return Plan(error=doubt, report=Report("waiting to be told which Machines are ours"))
         all_links = [Links(api, self.settings, key.node, node, view) for api in installed]
@@ -91,20 +91,7 @@ class MachinesSync(Sync):
             report=Report(summary or ("not linked" if all_links else absent)),
         )
 
-    def hints(self, cache: Cache, has_objects: Callable[[Source], bool]) -> Iterator[str]:
-        if seen := sum(cache.count(api.resource) for api in self._apis):
-            name = self.settings.cluster_name
-            if name and seen == sum(cache.count(api.resource, _NOT_OURS) for api in self._apis):
-                yield f'Machines exist, but none of cluster "{name}"; check machines.clusterName'
-            return
-        # Of two versions of one group the newer is named, and it comes later.
-        off = [api for api in APIS.values() if api not in self._apis]
-        for name in {
-            str(api.resource): api.api_version for api in off if has_objects(self._source(api))
-        }.values():
-            yield f"Machines of {name} exist, but that API is off; to link them, name it in machines.apis"
-
-    def _source(self, api: MachineApi) -> Source:
+    def source_of(self, api: MachineApi) -> Source:
         namespace = self.settings.namespace or ""
         return Source(api.resource, partial(self._keep, api), namespace, cluster=self._management)
 

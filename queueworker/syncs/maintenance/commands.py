@@ -6,11 +6,12 @@ from typing import Any
 
 import click
 
-from queueworker.errors import UsageError
 from queueworker.formats.times import format_duration, parse_duration, timestamp, utcnow
 from queueworker.formats.words import storable
 from queueworker.terminal import options
 from queueworker.terminal.printing import line, lines, show, table
+
+PAUSE_OPTION = click.Option(["--profile"], metavar="NAME", help="Only this maintenance profile.")
 
 
 @click.command()
@@ -49,15 +50,14 @@ def rollout(
     Example: queueworker rollout reboots --since 12h
     """
     from queueworker.reports.fleet import current_view
-    from queueworker.syncs.maintenance.reports import rollout as report
+    from queueworker.syncs.maintenance.reports.rollout import report
     from queueworker.syncs.maintenance.sync import MaintenanceSync
 
-    if not isinstance(sync := context.catalog.syncs.get("maintenance"), MaintenanceSync):
-        raise UsageError("these settings name no maintenance file; pass --settings, as the workers have it")
+    sync = next(sync for sync in context.catalog.all if isinstance(sync, MaintenanceSync))
     shown = None
     while True:
-        sync.reload()
-        found = report.rollout(sync.file.config, current_view(context, sync), profile, since)
+        sync.files.reload()
+        found = report(sync.files.config, current_view(context, sync), profile, since)
         # The estimate and the details of a hold change with the clock, which is no news.
         gist = found["blocked"] + found["problems"]
         for each in found["profiles"]:
@@ -73,11 +73,11 @@ def rollout(
 
 
 def _print_rollout(found: dict[str, Any], watch: bool) -> None:
-    from queueworker.syncs.maintenance.reports import rollout as report
+    from queueworker.syncs.maintenance.reports.rollout import in_words
 
     if watch:
         line(f"--- {timestamp(utcnow())}")
-    lines(report.lines(found))
+    lines(in_words(found))
     if not found["profiles"]:
         line("No nodes.")
     if "visits" in found:

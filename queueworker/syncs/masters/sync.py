@@ -1,6 +1,6 @@
 """One key, `masters`, which keeps the status of the operator resource."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +8,6 @@ import orjson
 
 from queueworker.contract.actions import Patch
 from queueworker.contract.key import Key
-from queueworker.contract.optional import Line
 from queueworker.contract.plan import Plan, Report
 from queueworker.contract.sync import Source, Sync
 from queueworker.contract.view import Cache, View
@@ -55,21 +54,6 @@ class MastersSync(Sync):
 
     def key(self, node_name: str) -> Key:
         return Key(self.name)
-
-    def hints(self, cache: Cache, has_objects: Callable[[Source], bool]) -> Iterator[str]:
-        name = self.settings.target.name
-        # Without Nodes, the cache has only just been dropped.
-        if cache.get(self._resource, [name]) == [None] and cache.installed(NODES):
-            yield (
-                f"{self._resource}/{name} is not found, so {CONDITION} is not published; "
-                "check masters.target, or run `queueworker install` for the default one"
-            )
-
-    def overview(self, view: View) -> Iterable[Line]:
-        yield Line(0, "Masters", "title")
-        for node in view.find(NODES, MASTER):
-            ready = is_ready(node)
-            yield Line(0, "Ready:" if ready else "NotReady:", "good" if ready else "bad", (name_of(node),))
 
     def decide(self, key: Key, view: View) -> Plan:
         target = view.get(self._resource, self.settings.target.name)

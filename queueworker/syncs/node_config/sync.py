@@ -2,25 +2,21 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from queueworker.contract.actions import Action, Create, Delete, NodePatch, Obstacle, Patch
 from queueworker.contract.key import Key
-from queueworker.contract.optional import Files, Validation
 from queueworker.contract.plan import Plan, Report
 from queueworker.contract.sync import Source, Sync
 from queueworker.contract.view import Cache, View
-from queueworker.formats import yamlfile
 from queueworker.formats.times import timestamp
-from queueworker.formats.yamlfile import Finding, YamlError
 from queueworker.kube import objects
 from queueworker.kube.objects import CONFIG_MAPS, NODES, Obj, Resource, annotations_of, id_of, name_of, pick
 from queueworker.kube.patches import annotating, difference
-from queueworker.syncs.node_config import condition, kubelet, records
+from queueworker.syncs.node_config import condition, records
 from queueworker.syncs.node_config.assignment import Assignment
 from queueworker.syncs.node_config.condition import NO_MESSAGE, Condition
+from queueworker.syncs.node_config.init_file import InitFile
 from queueworker.syncs.node_config.records import FAILURE, REPORT, SOURCE, STATE, BadReference, State
 from queueworker.syncs.node_config.settings import SECTION, Settings
 
@@ -35,24 +31,7 @@ class NodeConfigSync(Sync):
     def __init__(self, settings: Any, namespace: str) -> None:
         super().__init__(settings, namespace)
         self.sources = (Source(CONFIG_MAPS, _keep_checkpoint, namespace),)
-
-    @cached_property
-    def init_config(self) -> str | None:
-        if not (path := self.settings.init):
-            return None
-        text = yamlfile.decode(yamlfile.read_bytes(path), str(path))
-        if (found := kubelet.inspect(text)).errors:
-            raise YamlError(*(Finding(found.line, "error", f"{path}: {error}") for error in found.errors))
-        return text
-
-    def files(self) -> Files:
-        return Files(fingerprint=records.checksum(self.init_config or ""))
-
-    def validate(self, found: Validation, given: Path | None) -> None:
-        if (path := self.settings.init) and not given:
-            found.files.append(str(path))
-            warnings = kubelet.inspect(self.init_config or "").warnings
-            found.findings += [Finding(1, "warning", f"{path}: {text}") for text in warnings]
+        self.files: InitFile = InitFile(settings.init)
 
     def reads(self, node: Obj) -> object:
         ours = pick(annotations_of(node), *records.ANNOTATIONS)
@@ -120,7 +99,7 @@ class NodeConfigSync(Sync):
     def _tidy_checkpoints(self, view: View) -> Plan:
         saved = {_uid_of_checkpoint(obj): obj for obj in view.find(CONFIG_MAPS, _CHECKPOINT)}
         actions: list[Action] = []
-        if (text := self.init_config) is not None:
+        if (text := self.files.text) is not None:
             wanted = records.checkpoint(self.namespace, records.INIT, text)
             copy = saved.pop(records.INIT, None)
             if copy is None:

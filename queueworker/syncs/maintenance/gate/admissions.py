@@ -6,7 +6,7 @@ budgets of each such move again, one move at a time, counting every earlier one.
 
 from collections.abc import Iterable
 
-from queueworker.contract.optional import Refused
+from queueworker.contract.sync import Refused
 from queueworker.contract.view import View
 from queueworker.errors import QueueworkerError
 from queueworker.kube.objects import Obj

@@ -93,7 +93,7 @@ def still_empty(now: Situation) -> Hold | None:
     cause = "the node was uncordoned after its drain, so pods may be back"
     if trigger in now.config.triggers:
         return Hold("empty", cause, Awaited.NODE)
-    return Hold("empty", cause, Awaited.PERSON, f"put the trigger {trigger} back in the file", stall="drain")
+    return Hold("empty", cause, Awaited.PERSON, f"put the trigger {trigger} back in the file", stall="action")
 
 
 def has_finished_entering(now: Situation) -> Hold | None:

@@ -1,18 +1,22 @@
-"""Maintenance for people: in `explain` and in the metrics."""
+"""A node's profiles in `explain`, and on its page."""
 
 from collections.abc import Iterator
 
-from queueworker.contract.optional import Gauge, Line
-from queueworker.contract.plan import Stall
-from queueworker.contract.view import Cache
+from queueworker.contract.reporting import Line, NodeReporter
 from queueworker.formats.words import pairs
-from queueworker.kube.objects import NODES, Obj
-from queueworker.syncs.maintenance.checks.rollouts import HALTED
-from queueworker.syncs.maintenance.record import state
-from queueworker.syncs.maintenance.record.node_record import state_label_tag
+from queueworker.kube.objects import Obj
+from queueworker.syncs.maintenance.record.node_record import ANNOTATIONS
 
 
-def profile_lines(profile: Obj) -> Iterator[Line]:
+class Explainer(NodeReporter):
+    bookkeeping = ANNOTATIONS
+
+    def explanation(self, details: Obj) -> Iterator[Line]:
+        yield from (Line(1, text, "bad") for text in details.get("unknownProfiles", ()))
+        yield from (line for profile in details["profiles"] for line in _profile_lines(profile))
+
+
+def _profile_lines(profile: Obj) -> Iterator[Line]:
     yield Line(1, f"profile {profile['name']}: {profile['state']} since {profile['since']}")
     for hold in profile["holds"]:
         text = f"{profile['phase']}, waits for {hold['waitsFor']}: {hold['cause']}; {hold['remedy']}"
@@ -42,17 +46,3 @@ def profile_lines(profile: Obj) -> Iterator[Line]:
                 text.removesuffix(": ") + ("  <- in the way" if in_the_way else ""),
                 "bad" if in_the_way else "",
             )
-
-
-def gauges(cache: Cache, stalls: list[Stall]) -> Iterator[Gauge]:
-    for name in state.STATES:
-        count = cache.count(NODES, state_label_tag(name))
-        yield Gauge("queueworker_nodes", "Nodes by maintenance state", {"state": name}, count)
-    yield Gauge(
-        "queueworker_rollout_halted",
-        "1 while a rollout halts itself",
-        {},
-        any(s.cause == HALTED for s in stalls),
-    )
-    stuck = sum(stall.cause == "drain" for stall in stalls)
-    yield Gauge("queueworker_stuck_drains", "Drains past their timeout", {}, stuck)

@@ -1,30 +1,71 @@
-"""Maintenance on the Nodes page: the rollouts, the requests and the budgets."""
+"""The whole fleet: rollouts, requests and budgets on the Nodes page, the metrics, and /api/v1/info."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
+from typing import ClassVar
 
-from queueworker.contract.optional import Line
-from queueworker.contract.view import View
+from queueworker.contract.plan import Stall
+from queueworker.contract.reporting import FleetReporter, Gauge, Line
+from queueworker.contract.view import Cache, View
 from queueworker.errors import QueueworkerError
 from queueworker.kube.objects import NODES, Obj, condition_of, dig, labels_of, name_of
 from queueworker.syncs.maintenance.checks.budgets import MaxMaintenance
 from queueworker.syncs.maintenance.checks.node import HasLabel
 from queueworker.syncs.maintenance.checks.requested import REQUESTS
+from queueworker.syncs.maintenance.checks.rollouts import HALTED
 from queueworker.syncs.maintenance.file.config import Config
-from queueworker.syncs.maintenance.record import index, state
-from queueworker.syncs.maintenance.record.node_record import state_label_tag
-from queueworker.syncs.maintenance.reports import members
-from queueworker.syncs.maintenance.reports import rollout as report
+from queueworker.syncs.maintenance.record import index
+from queueworker.syncs.maintenance.record.node_record import GROUP_BY_PROFILE, state_label_tag
+from queueworker.syncs.maintenance.record.state import IN_MAINTENANCE, OPERATIONAL, REQUIRED, STATES
+from queueworker.syncs.maintenance.reports import members, rollout
+from queueworker.syncs.maintenance.sync import MaintenanceSync
 
 
-def lines(config: Config, view: View) -> Iterator[Line]:
-    yield from report.lines(_rollout(config, view), most=None)
+class Overview(FleetReporter):
+    sync: MaintenanceSync
+    shades: ClassVar = {OPERATIONAL: "calm", REQUIRED: "due", IN_MAINTENANCE: "busy"}
+    grouping_labels = (GROUP_BY_PROFILE,)
+    document_path = "/api/v1/info"
+
+    def overview(self, view: View) -> Iterator[Line]:
+        config = self.sync.files.config
+        yield from rollout.in_words(_rollout(config, view), most=None)
+        yield from _requests(view)
+        yield from _budgets(config, view)
+
+    def marks(self, view: View) -> dict[str, list[str]]:
+        holders = view.ids(NODES, index.HOLDER)
+        found = {name: sorted({*view.ids(NODES, state_label_tag(name))} - {*holders}) for name in STATES}
+        has_file = self.sync.files.pause_names() is not None
+        profiles = _rollout(self.sync.files.config, view)["profiles"] if has_file else []
+        overdue = sorted({name for each in profiles for name in each["overdue"]})
+        return found | {IN_MAINTENANCE: holders, "overdue": overdue}
+
+    def gauges(self, cache: Cache, stalls: list[Stall]) -> Iterator[Gauge]:
+        for name in STATES:
+            count = cache.count(NODES, state_label_tag(name))
+            yield Gauge("queueworker_nodes", "Nodes by maintenance state", {"state": name}, count)
+        causes = [stall.cause for stall in stalls]
+        yield Gauge("queueworker_rollout_halted", "1 while a rollout halts itself", {}, HALTED in causes)
+        yield Gauge("queueworker_stuck_drains", "Drains past their timeout", {}, causes.count("drain"))
+
+    def document(self, cache: Cache, details: Iterable[Obj]) -> object:
+        """This is as sapcc/maintenance-controller serves it, down to the null before the first pass."""
+        passes = {each["node"]: each for each in details}
+        names = sorted(cache.ids(NODES)) if passes else []
+        return [passes.get(name) or {"node": name, "labels": {}, "profiles": []} for name in names] or None
+
+
+def _requests(view: View) -> Iterator[Line]:
     if requests := view.all(REQUESTS):
         yield Line(0, "Requests", "title")
         for request in sorted(requests, key=name_of):
             spec, ready = request["spec"], condition_of(request, "Ready")
             text = f"{spec.get('requestor', 'Someone')} asks for {spec.get('reason', 'no given reason')}"
             yield Line(0, f"{text}. {dig(ready, 'message') or 'No answer yet'}:", nodes=(spec["nodeName"],))
+
+
+def _budgets(config: Config, view: View) -> Iterator[Line]:
     yield Line(0, "Budgets", "title")
     fleet = {
         profile: [member.node for member in each if profile in config.profiles_of(member.node)]
@@ -43,7 +84,7 @@ def lines(config: Config, view: View) -> Iterator[Line]:
 
 
 def _subject_to(budget: str, config: Config, profile: str, nodes: list[Obj]) -> list[Obj]:
-    """With `!master || one_master`, the scope that the workers would have is no limit to anyone."""
+    """Leave out the nodes whose labels let them past this budget, as a worker in `!master || one_master`."""
     ways = [way.check for p, _, way in config.transitions() if p == profile and budget in way.check.names]
     labels = {name: c for way in ways for name in way.names if type(c := config.checks[name]) is HasLabel}
     if not labels:
@@ -60,13 +101,5 @@ def _subject_to(budget: str, config: Config, profile: str, nodes: list[Obj]) -> 
     return [node for node in nodes if matters(*(c.look_in(labels_of(node)).passed for c in labels.values()))]
 
 
-def states(config: Config | None, view: View) -> dict[str, list[str]]:
-    holders = view.ids(NODES, index.HOLDER)
-    found = {name: sorted({*view.ids(NODES, state_label_tag(name))} - {*holders}) for name in state.STATES}
-    profiles = _rollout(config, view)["profiles"] if config else []
-    overdue = sorted({name for each in profiles for name in each["overdue"]})
-    return found | {state.IN_MAINTENANCE: holders, "overdue": overdue}
-
-
 def _rollout(config: Config, view: View) -> Obj:
-    return view.once("rollout", lambda: report.rollout(config, view, with_pods=False))
+    return view.once("rollout", lambda: rollout.report(config, view, with_pods=False))

@@ -1,10 +1,10 @@
-"""The whole answer, as JSON and in words."""
+"""What `queueworker rollout` says, as JSON and in words."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Literal
 
-from queueworker.contract.optional import Line
+from queueworker.contract.reporting import Line
 from queueworker.contract.view import View
 from queueworker.errors import check_known
 from queueworker.formats.times import format_duration, timestamp
@@ -20,7 +20,7 @@ from queueworker.syncs.maintenance.reports.summary import Summary
 _LISTED = 10
 
 
-def rollout(
+def report(
     config: Config,
     view: View,
     profile: str | None = None,
@@ -37,7 +37,7 @@ def rollout(
     summaries = {
         name: Summary(config, view, name, members, requested) for name, members in sorted(fleet.items())
     }
-    report: Obj = {
+    found: Obj = {
         "profiles": [summary.report() for summary in summaries.values()],
         "blocked": [],
         "problems": [],
@@ -47,9 +47,9 @@ def rollout(
         m.name: trigger for name, trigger in triggers.items() if trigger for m in summaries[name].waiting
     }
     try:
-        report["blocked"] = list(blocked(view, drains if with_pods else {}, config.namespace))
+        found["blocked"] = list(blocked(view, drains if with_pods else {}, config.namespace))
     except KubeError as error:
-        report["problems"].append(f"cannot tell which drains would be blocked: {error}")
+        found["problems"].append(f"cannot tell which drains would be blocked: {error}")
     if since is not None:
         start = view.now - timedelta(seconds=since)
         visits = [
@@ -59,11 +59,11 @@ def rollout(
             for v in m.visits
             if (v.left or view.now) >= start
         ]
-        report["visits"] = [
+        found["visits"] = [
             _row(member, visit, view.now)
             for member, visit in sorted(visits, key=lambda pair: pair[1].admitted)
         ]
-    return report
+    return found
 
 
 def _row(member: Member, visit: Visit, now: datetime) -> Obj:
@@ -78,7 +78,7 @@ def _row(member: Member, visit: Visit, now: datetime) -> Obj:
     }
 
 
-def lines(report: Obj, most: int | None = _LISTED) -> Iterator[Line]:
+def in_words(report: Obj, most: int | None = _LISTED) -> Iterator[Line]:
     for each in report["profiles"]:
         began = f", since {each['began']}" if each["began"] else ""
         yield Line(0, f"Profile {each['profile']}", "title")

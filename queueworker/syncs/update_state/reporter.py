@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from queueworker.contract.optional import Line, Reporting
+from queueworker.contract.reporting import Line, NodeReporter
 from queueworker.formats.words import pairs
 from queueworker.kube.objects import Obj, annotations_of
 from queueworker.syncs.update_state.annotations import PREFIX
 
 
-class UpdateState(Reporting):
+class UpdateState(NodeReporter):
     def facts(self, node: Obj) -> Obj:
         found = {k.removeprefix(PREFIX): v for k, v in annotations_of(node).items() if PREFIX in k}
         return {"updateState": found}

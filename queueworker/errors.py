@@ -35,6 +35,11 @@ class WriteOutcomeUnknown(WriteFailed):
     """The write may have landed, or may still land."""
 
 
+def cause_of(error: Exception) -> str:
+    """Ours are written for people. Any other is a bug, or comes from a plugin."""
+    return str(error) if isinstance(error, QueueworkerError) else repr(error)
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """Give a suggestion to append to a message, or nothing."""
     names = {name.lower(): name for name in known}

@@ -7,9 +7,9 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
+from queueworker.contract import Sync
 from queueworker.contract.node_sync import NodeSync, PluginSync, plugin_from
 from queueworker.contract.reporting import Reporter
-from queueworker.contract.sync import Sync
 from queueworker.engine.catalog import Catalog
 from queueworker.engine.process.context import Context
 from queueworker.engine.settings import Settings, block_of, load_settings, with_blocks

@@ -4,7 +4,7 @@ import threading
 from secrets import token_hex
 from typing import NamedTuple
 
-from queueworker.contract.pauses import CONFIG_MAP, Pauses
+from queueworker.contract import CONFIG_MAP, Pauses
 from queueworker.engine.catalog import Catalog
 from queueworker.engine.queue.keyed import KeyedQueue, Wakeups
 from queueworker.engine.store import snapshots

@@ -9,7 +9,7 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 from redis import RedisError
 
-from queueworker.contract.pauses import EVERYTHING
+from queueworker.contract import EVERYTHING
 from queueworker.contract.reporting import Gauge
 from queueworker.engine.process.context import Context
 from queueworker.engine.queue.state import read_queue

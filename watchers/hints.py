@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection
 
-from queueworker.contract.sync import Source
+from queueworker.contract import Source
 from queueworker.engine.process.context import Context
 from queueworker.kube.failures import KubeError
 from watchers.reflector import Reflector

@@ -9,7 +9,7 @@ from urllib3.exceptions import ReadTimeoutError
 
 from queueworker import logs
 from queueworker.backoff import Backoff
-from queueworker.contract.sync import Source
+from queueworker.contract import Source
 from queueworker.engine.settings import Watcher
 from queueworker.kube.client import Kube
 from queueworker.kube.failures import ApiError

@@ -22,7 +22,7 @@ from queueworker.errors import QueueworkerError
 from queueworker.formats.times import utcnow
 from queueworker.kube.client import Kube
 from queueworker.kube.failures import Conflict, NotFound
-from queueworker.kube.objects import Obj, dig, version_of
+from queueworker.kube.objects import Obj, dig, pick, version_of
 from queueworker.kube.patches import merged
 
 _WATCH_FOR = 240  # A connection that died in silence is noticed after this long.
@@ -38,9 +38,7 @@ class Agent:
         self._changed = threading.Event()
         self._facts: Obj = {}
         self._next_look = 0.0
-        self._claiming: str | None = (
-            None  # We may have recorded the start of this order, and have not run it.
-        )
+        self._claiming: str | None = None  # We may have recorded this order's start, and have not run it.
         self._ran: Obj = {}  # This is the last order that this process ran, with its result.
 
     def run(self) -> None:
@@ -84,9 +82,8 @@ class Agent:
         self._changed.wait(min(until_next_look, 1) if is_rebooting else until_next_look)
 
     def _look_if_due(self) -> None:
-        if (boot_id := self._host.boot_id()) != self._facts.get(
-            "bootID"
-        ) or time.monotonic() >= self._next_look:
+        boot_id = self._host.boot_id()
+        if boot_id != self._facts.get("bootID") or time.monotonic() >= self._next_look:
             required, problem = self._host.needs_reboot()
             self._facts = {"bootID": boot_id, "rebootRequired": required, "problem": problem}
             self._next_look = time.monotonic() + self._period * random.uniform(0.8, 1.2)
@@ -98,10 +95,8 @@ class Agent:
         if started["id"] == self._ran.get("id"):
             started = self._ran
         elif started.get("action") != REBOOT:
-            started = started | {
-                "state": "Failed",
-                "message": "the agent was stopped meanwhile, so how it ended is unknown",
-            }
+            unknown = "the agent was stopped meanwhile, so how it ended is unknown"
+            started = started | {"state": "Failed", "message": unknown}
         if started.get("action") == REBOOT and started.get("bootID") != self._facts["bootID"]:
             started = started | {"state": "Succeeded", "message": None}
         return {"order": started}
@@ -114,12 +109,7 @@ class Agent:
             if open_order(agent):  # An etcd restore has lost our record of it.
                 self._report(agent, {"order": self._ran})
             return
-        started = {
-            "id": order["id"],
-            "action": order["action"],
-            "state": "Started",
-            "bootID": self._facts["bootID"],
-        }
+        started = pick(order, "id", "action") | {"state": "Started", "bootID": self._facts["bootID"]}
         if open_order(agent):
             # The start is recorded at the version that held the order, so it cannot also be withdrawn.
             self._claiming = order["id"]
@@ -147,12 +137,8 @@ class Agent:
         was_killed = any(code in (-number, 128 + number) for number in _SHUTDOWN)
         if code == 0 or (was_killed and order["action"] == REBOOT):
             return {"state": "Started" if order["action"] == REBOOT else "Succeeded", "output": output}
-        message = (
-            "its command was still running at the timeout"
-            if code is None
-            else f"its command exited with {code}"
-        )
-        return {"state": "Failed", "message": message, "output": output}
+        ending = "was still running at the timeout" if code is None else f"exited with {code}"
+        return {"state": "Failed", "message": f"its command {ending}", "output": output}
 
     def _report(self, agent: Obj, status: Obj) -> Obj:
         if merged(agent.get("status"), status) == agent.get("status"):

@@ -23,10 +23,8 @@ def keep(agent: Obj) -> Obj:
 
 def belongs_to(agent: Obj, node: Obj | None) -> bool:
     """An object may outlive its Node by a moment, and another Node may have the name by then."""
-    return bool(
-        node
-        and all(owner["uid"] == uid_of(node) for owner in dig(agent, "metadata", "ownerReferences") or ())
-    )
+    owners = dig(agent, "metadata", "ownerReferences") or ()
+    return bool(node and all(owner["uid"] == uid_of(node) for owner in owners))
 
 
 def open_order(agent: Obj | None) -> Obj | None:
@@ -47,10 +45,9 @@ def find_or_create(kube: "Kube", name: str) -> Obj:
     if not (is_name and (node := kube.get(NODES, name))):
         raise QueueworkerError(f'there is no node "{name}"; `kubectl get nodes` lists them')
     metadata = {"name": name, "ownerReferences": [reference_to(node)]}
+    head = {"apiVersion": NODE_AGENTS.api_version, "kind": "NodeAgent"}
     try:
-        return kube.create(
-            NODE_AGENTS, {"apiVersion": NODE_AGENTS.api_version, "kind": "NodeAgent", "metadata": metadata}
-        )
+        return kube.create(NODE_AGENTS, head | {"metadata": metadata})
     except NotFound as error:
         raise QueueworkerError(NO_CRD) from error
     except Conflict:

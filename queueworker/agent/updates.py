@@ -28,9 +28,8 @@ def send(kube: Kube, node: str, annotations: Mapping[str, str | None], timeout: 
             raise WriteOutcomeUnknown(node, f"{error}; {_MAY_LAND}") from error
         raise WriteFailed(node, str(error)) from error
     if agent is None:
-        raise WriteWithdrawn(
-            node, f"{timed_out}: another update of this node is waiting; the write was withdrawn"
-        )
+        why = "another update of this node is waiting"
+        raise WriteWithdrawn(node, f"{timed_out}: {why}; the write was withdrawn")
     try:
         for each in _versions(kube, node, agent, deadline):
             if (taken := dig(each, "spec", "update") or {}).get("id") == update["id"] and "result" in taken:
@@ -48,12 +47,8 @@ def send(kube: Kube, node: str, annotations: Mapping[str, str | None], timeout: 
 
 def _offer(kube: Kube, node: str, update: Obj, deadline: float) -> Obj | None:
     for agent in _versions(kube, node, find_or_create(kube, node), deadline):
-        other = dig(agent, "status", "update")
-        if (
-            not other
-            or other["id"] == dig(agent, "spec", "update", "id")
-            or seconds_left(other, utcnow()) < 0
-        ):
+        other, taken = dig(agent, "status", "update"), dig(agent, "spec", "update", "id")
+        if not other or other["id"] == taken or seconds_left(other, utcnow()) < 0:
             gone = dict.fromkeys(dig(other, "annotations") or ())  # A merge patch would keep these.
             with suppress(Conflict):
                 body = {"status": {"update": update | {"annotations": gone | update["annotations"]}}}
@@ -64,10 +59,8 @@ def _offer(kube: Kube, node: str, update: Obj, deadline: float) -> Obj | None:
 def _withdraw(kube: Kube, node: str, update: Obj) -> bool:
     """A worker takes an update on by compare-and-swap too, so only one of the two can happen."""
     agent = kube.get(NODE_AGENTS, node) or {}
-    if (
-        dig(agent, "status", "update", "id") != update["id"]
-        or dig(agent, "spec", "update", "id") == update["id"]
-    ):
+    offered, taken = (dig(agent, part, "update", "id") for part in ("status", "spec"))
+    if offered != update["id"] or taken == update["id"]:
         return False
     kube.patch(NODE_AGENTS, agent, {"status": {"update": None}}, "status")
     return True
@@ -76,7 +69,6 @@ def _withdraw(kube: Kube, node: str, update: Obj) -> bool:
 def _versions(kube: Kube, node: str, agent: Obj, deadline: float) -> Iterator[Obj]:
     yield agent
     while (left := deadline - time.monotonic()) > 0:
-        for events in kube.watch(
-            NODE_AGENTS, version_of(agent), max(left, 1), fieldSelector=f"metadata.name={node}"
-        ):
+        only_ours = f"metadata.name={node}"
+        for events in kube.watch(NODE_AGENTS, version_of(agent), max(left, 1), fieldSelector=only_ours):
             yield from (agent := event["object"] for event in events if event["type"] != "BOOKMARK")

@@ -83,6 +83,5 @@ def agent(
         raise click.UsageError("--period must be at least 10ms, and --sentinel-command must not be empty.")
     logs.configure(log_format)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    Agent(
-        Kube(kubeconfig, context), node, Host(sentinel, sentinel_command, boot_id_file), actions, period
-    ).run()
+    host = Host(sentinel, sentinel_command, boot_id_file)
+    Agent(Kube(kubeconfig, context), node, host, actions, period).run()

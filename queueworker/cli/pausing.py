@@ -5,8 +5,7 @@ from typing import Any
 
 import click
 
-from queueworker.contract.reporting import Line
-from queueworker.formats.words import sentence, storable
+from queueworker.formats.words import Line, sentence, storable
 from queueworker.terminal import options
 from queueworker.terminal.printing import lines, show
 

@@ -105,7 +105,5 @@ def journal(context: "options.Context", limit: int, follow: bool, output: str, *
 
 def _print_entries(entries: list[Report], context: "options.Context") -> None:
     for entry in entries:
-        line(
-            f"{entry['time']}  {wording.entry_words(entry, context.catalog)}",
-            None if entry["result"] in ("ok", "dry-run") else "red",
-        )
+        colour = None if entry["result"] in ("ok", "dry-run") else "red"
+        line(f"{entry['time']}  {wording.entry_words(entry, context.catalog)}", colour)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from queueworker import logs
-from queueworker.errors import QueueworkerError
+from queueworker.errors import QueueworkerError, cause_of
 from queueworker.kube.objects import Obj, digest
 
 _REST_AFTER_FAILURE = 3
@@ -44,8 +44,7 @@ class Answers:
         try:
             answer = {"value": ask()}
         except Exception as error:
-            text = str(error) if isinstance(error, QueueworkerError) else repr(error)
-            answer = {"error": logs.redact(text)}
+            answer = {"error": logs.redact(cause_of(error))}
             seconds = max(getattr(error, "retry_after", 0), _REST_AFTER_FAILURE)
         if self._shelf and seconds:
             self._shelf.put(id, answer, seconds)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import orjson
 
 from queueworker.errors import QueueworkerError
-from queueworker.kube.objects import Obj, pick
+from queueworker.kube.objects import Obj
 from queueworker.kube.patches import difference, merged
 
 _EDITABLE = {
@@ -25,14 +25,11 @@ def editable(node: Obj) -> Obj:
 
 def edits(node: Obj, edited: Obj) -> Obj:
     """Give the patch. The API server drops empty values, so one of those is the same as none."""
-    before, after = (
-        {
-            part: {k: v for k, v in pick(each[part], *fields).items() if v}
-            for part, fields in _EDITABLE.items()
-        }
-        for each in (node, edited)
-    )
-    return difference(before, after)
+    return difference(_editable_fields(node), _editable_fields(edited))
+
+
+def _editable_fields(node: Obj) -> Obj:
+    return {part: {k: node[part][k] for k in keys if node[part].get(k)} for part, keys in _EDITABLE.items()}
 
 
 @contextmanager

@@ -55,9 +55,8 @@ def plugin_from(entry_point: EntryPoint, base: Any) -> Any:
     except Exception as error:
         raise ValueError(f"the plugin {entry_point.name} cannot be imported: {error}") from error
     if not (isinstance(found, type) and issubclass(found, base)):
-        raise ValueError(
-            f"the plugin {entry_point.name} is not a subclass of queueworker.plugins.{base.__name__}"
-        )
+        wanted = f"queueworker.plugins.{base.__name__}"
+        raise ValueError(f"the plugin {entry_point.name} is not a subclass of {wanted}")
     if lacking := getattr(found, "__abstractmethods__", ()):
         raise ValueError(f"the plugin {entry_point.name} lacks the method {', '.join(lacking)}")
     return found

@@ -62,7 +62,5 @@ class Pauses:
 def _is_ours(config_map: Obj | None, scope: str) -> bool:
     """kubectl leaves our note of the author behind, so it holds only while no other tool has set the key."""
     records = dig(config_map, "metadata", "managedFields") or ()
-    owners = [
-        each.get("manager") for each in records if dig(each, "fieldsV1", "f:data", f"f:{scope}") is not None
-    ]
+    owners = [r.get("manager") for r in records if dig(r, "fieldsV1", "f:data", f"f:{scope}") is not None]
     return not owners or "queueworker" in owners

@@ -40,9 +40,7 @@ class Report:
     since: str | None = None
     stalls: tuple[Stall, ...] = ()
     waits_for: str | None = None  # `jobs` shows this beside a key that is delayed.
-    outlook: Callable[[], Iterable[Change]] | None = (
-        None  # `plan` shows these changes, which later runs will make.
-    )
+    outlook: Callable[[], Iterable[Change]] | None = None  # `plan` shows what later runs will change.
     details: Obj | None = None  # The sync's NodeReporter puts these into words.
     log_details: bool = False
     applies: bool = True  # Otherwise the sync has nothing to do with this node, and `explain` leaves it out.

@@ -6,16 +6,8 @@ from typing import Any, ClassVar, Literal, NamedTuple
 from queueworker.contract.plan import Stall
 from queueworker.contract.sync import Source
 from queueworker.contract.view import Cache, View
+from queueworker.formats.words import Line
 from queueworker.kube.objects import Obj
-
-
-class Line(NamedTuple):
-    """A line for people, the same in the terminal and on a page."""
-
-    depth: int
-    text: str
-    tone: Literal["", "title", "good", "bad", "warn"] = ""
-    nodes: tuple[str, ...] = ()  # A page follows the text with links to these.
 
 
 class Gauge(NamedTuple):

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import orjson
 
-from queueworker.contract.pauses import AUTHORS, CONFIG_MAP, EVERYTHING, Pauses, scope_of
+from queueworker.contract import AUTHORS, CONFIG_MAP, EVERYTHING, Pauses, scope_of
 from queueworker.engine.process.context import Context
 from queueworker.engine.process.pause_switch import FRESH_FOR
 from queueworker.errors import QueueworkerError, check_known, did_you_mean

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from queueworker.contract.key import Key
+from queueworker.contract import Key
 from queueworker.engine.process.context import Context
 from queueworker.engine.queue.mailboxes import mailbox_key
 from queueworker.engine.queue.state import read_queue

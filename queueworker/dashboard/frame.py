@@ -72,9 +72,8 @@ def message(text: str, code: int) -> tuple[Response | str, int]:
 
 
 def _is_for_a_program() -> bool:
-    return request.path.startswith("/api/") or (
-        request.blueprint == "rq_dashboard" and request.path.endswith(".json")
-    )
+    is_rq_data = request.blueprint == "rq_dashboard" and request.path.endswith(".json")
+    return is_rq_data or request.path.startswith("/api/")
 
 
 def linked(text: object) -> Markup:

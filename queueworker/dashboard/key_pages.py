@@ -2,7 +2,7 @@
 
 from flask import Blueprint, Response, abort, jsonify, render_template, request
 
-from queueworker.contract.key import Key
+from queueworker.contract import Key
 from queueworker.controls.requeue import requeue
 from queueworker.engine.process.context import Context
 from queueworker.engine.queue.mailboxes import mailbox_key
@@ -17,9 +17,8 @@ def pages(context: Context) -> Blueprint:
     def key(key: str) -> str:
         parsed = Key.parse(key)
         is_mailbox = parsed == mailbox_key(parsed.node)
-        return render_template(
-            "key.html", key=key, queue=(context.write_queue if is_mailbox else context.sync_queue).name
-        )
+        queue = context.write_queue if is_mailbox else context.sync_queue
+        return render_template("key.html", key=key, queue=queue.name)
 
     @blueprint.post("/keys/requeue")
     def run_again() -> Response:
@@ -32,12 +31,10 @@ def pages(context: Context) -> Blueprint:
 
     @blueprint.post("/keys/requeue-failing/<queue>")
     def run_failing_again(queue: str) -> Response:
-        found = next((each for each in context.queues if each.name == queue), None) or abort(
-            404, "There is no such queue."
-        )
+        queues = {each.name: each for each in context.queues}
+        found = queues.get(queue) or abort(404, "There is no such queue.")
         found.requeue(keys := list(read_queue(found).failing))
-        return jsonify(
-            status="OK", message=f"Requeued {len(keys)} failing keys. Each stays listed until it succeeds."
-        )
+        message = f"Requeued {len(keys)} failing keys. Each stays listed until it succeeds."
+        return jsonify(status="OK", message=message)
 
     return blueprint

@@ -25,12 +25,8 @@ def _cells(nodes: list[Obj], named: bool, shades: dict[str, str]) -> Markup:
     """A template's loop is slower, which shows with thousands of nodes."""
     words = cache(lambda *marks: (escape(" ".join(marks)), " ".join(shades.get(mark, "") for mark in marks)))
     texts = ((escape(node["name"]), *words(*node["marks"])) for node in nodes)
-    return Markup(
-        "\n".join(
-            f'<a class="cell {marks} {shade}" href="/nodes/{name}" title="{name}: {marks}">{name * named}</a>'
-            for name, marks, shade in texts
-        )
-    )
+    cell = '<a class="cell {1} {2}" href="/nodes/{0}" title="{0}: {1}">{3}</a>'
+    return Markup("\n".join(cell.format(name, marks, shade, name * named) for name, marks, shade in texts))
 
 
 def pages(context: Context) -> Blueprint:
@@ -49,14 +45,11 @@ def pages(context: Context) -> Blueprint:
         shown = [node for node in nodes if not state or state in node["marks"]]
         groups = defaultdict(list)
         for node in shown:
-            groups[
-                label and (f"{label}={node['labels'][label]}" if label in node["labels"] else f"no {label}")
-            ].append(node)
+            group = f"{label}={node['labels'][label]}" if label in node["labels"] else f"no {label}"
+            groups[label and group].append(node)
         if len(groups) > _MOST_GROUPS:
-            groups, problem = (
-                defaultdict(list, {"": shown}),
-                f"{label} makes more than {_MOST_GROUPS} groups, so they are not grouped.",
-            )
+            groups = defaultdict(list, {"": shown})
+            problem = f"{label} makes more than {_MOST_GROUPS} groups, so they are not grouped."
         return render_template(
             "nodes.html",
             groups=dict(sorted(groups.items())),
@@ -77,22 +70,12 @@ def pages(context: Context) -> Blueprint:
         limit = min(max(request.args.get("entries", _ENTRIES, int), 1), 100_000)
         entries = journal.recent(context.redis, journal.Query(node=name), limit + 1)[::-1]
         try:
-            lines, absent = (
-                list(wording.explanation(explain(context, name, offline_view(context)), context.catalog)),
-                None,
-            )
+            report = explain(context, name, offline_view(context))
+            lines, absent = list(wording.explanation(report, context.catalog)), None
         except UnknownNode as error:
             lines, absent = [], str(error)
-        page = render_template(
-            "node.html",
-            name=name,
-            lines=lines,
-            absent=absent,
-            entries=entries,
-            limit=limit,
-            wording=wording,
-            catalog=context.catalog,
-        )
+        timeline = {"entries": entries, "limit": limit, "wording": wording, "catalog": context.catalog}
+        page = render_template("node.html", name=name, lines=lines, absent=absent, **timeline)
         return page, 404 if absent and not entries else 200
 
     def document(reporter: FleetReporter) -> Response:

@@ -68,16 +68,12 @@ def _check_arguments(queues: list[str]) -> None:
     }
     for name, known in choices.items():
         if given.get(name) not in (None, *known):
-            abort(
-                404,
-                f'There is no {name.partition("_")[0]} "{given[name]}". Use {", ".join(map(str, known))}.',
-            )
+            what = name.partition("_")[0]
+            abort(404, f'There is no {what} "{given[name]}". Use {", ".join(map(str, known))}.')
     for name, most in (("per_page", _MOST_PER_PAGE), ("page", 10**6)):
         text = str(given.get(name, 1))
         if not (text.isascii() and text.isdigit() and len(text) < 9 and 1 <= int(text) <= most):
-            abort(
-                400, f"The {'page size' if name == 'per_page' else 'page number'} must be from 1 to {most}."
-            )
+            abort(400, f"The page {'size' if name == 'per_page' else 'number'} must be from 1 to {most}.")
 
 
 def _living_workers(context: Context) -> type[Worker]:
@@ -115,11 +111,8 @@ class Listings:
         self, queue: str, registry: str, offset: int, per_page: int, order: str, _: object = None
     ) -> tuple[int, list[Obj]]:
         find = request.args.get("find", "").strip()
-        names = (
-            self._keys(queue, registry, find)
-            if find or registry in STATES
-            else self._job_ids(queue, registry)
-        )
+        is_by_key = find or registry in STATES
+        names = self._keys(queue, registry, find) if is_by_key else self._job_ids(queue, registry)
         shown = (names[::-1] if order == "dsc" else names)[offset : offset + per_page]
         if find or registry in STATES:
             return len(names), [self.key(key, queue) for key in shown]

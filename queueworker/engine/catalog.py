@@ -9,10 +9,8 @@ from pydantic import BaseModel
 from redis import RedisError
 
 from queueworker import logs
-from queueworker.contract import pauses
+from queueworker.contract import UNREADABLE, Cache, Source, Sync, label_tag, pauses
 from queueworker.contract.reporting import FleetReporter, NodeReporter, Reporter
-from queueworker.contract.sync import Source, Sync
-from queueworker.contract.view import UNREADABLE, Cache, label_tag
 from queueworker.engine.settings import Settings
 from queueworker.errors import UsageError
 from queueworker.formats.yamlfile import Finding
@@ -37,10 +35,7 @@ class Catalog:
         self.syncs = {sync.name: sync for sync in self.all if sync.enabled}
         self.pause_kinds = ["sync", "node", *(sync.pause_kind for sync in self.all if sync.pause_kind)]
         self._whole_conditions = {type for sync in self.syncs.values() for type in sync.node_conditions}
-        sources = [
-            Source(NODES, self._keep_node),
-            Source(CONFIG_MAPS, _keep_pauses, settings.namespace),
-        ]
+        sources = [Source(NODES, self._keep_node), Source(CONFIG_MAPS, _keep_pauses, settings.namespace)]
         sources += [source for sync in self.syncs.values() for source in sync.sources]
         self.sources = {source.resource: source for source in sources}
         if clash := next((s for s in sources if _scope(s) != _scope(self.sources[s.resource])), None):
@@ -91,12 +86,8 @@ class Catalog:
                 yield str(sync.key(name_of(new or old or {}) if resource == NODES else ""))
 
     def hints(self, cache: Cache, has_objects: Callable[[Source], bool]) -> list[str]:
-        return [
-            text
-            for each in self.fleet_reporters
-            if each.sync.enabled
-            for text in each.hints(cache, has_objects)
-        ]
+        reporters = (each for each in self.fleet_reporters if each.sync.enabled)
+        return [text for reporter in reporters for text in reporter.hints(cache, has_objects)]
 
     def pause_names(self, kind: str) -> list[str] | None:
         """Give the names that a pause of this kind may have, or None if they are not known."""
@@ -124,9 +115,8 @@ class Catalog:
 def _keep_pauses(config_map: Obj) -> Obj:
     if name_of(config_map) != pauses.CONFIG_MAP:
         return {}
-    return pick(config_map, "data") | {
-        "metadata": pick(config_map["metadata"], "annotations", "managedFields")
-    }
+    metadata = pick(config_map["metadata"], "annotations", "managedFields")
+    return pick(config_map, "data") | {"metadata": metadata}
 
 
 def _watches(sync: Sync, resource: Resource) -> bool:

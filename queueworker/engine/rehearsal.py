@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from queueworker.contract.view import Reader
+from queueworker.contract import Reader
 from queueworker.kube.objects import LEASES, Obj, Resource, id_of
 
 

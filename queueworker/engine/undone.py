@@ -10,10 +10,7 @@ from typing import Any
 
 import orjson
 
-from queueworker.contract.actions import NodePatch, Patch
-from queueworker.contract.key import Key
-from queueworker.contract.plan import Plan
-from queueworker.contract.view import View
+from queueworker.contract import Key, NodePatch, Patch, Plan, View
 from queueworker.contract.writes import Repeats
 from queueworker.engine.store.snapshots import RedisCall
 from queueworker.errors import QueueworkerError

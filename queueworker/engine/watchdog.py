@@ -3,8 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from queueworker.contract.plan import Stall
-from queueworker.contract.view import UNREADABLE
+from queueworker.contract import UNREADABLE, Stall
 from queueworker.engine.process.context import Context
 from queueworker.engine.queue.state import QueueState, read_queue
 from queueworker.engine.store.last_runs import LastRuns

@@ -51,9 +51,8 @@ def _requirement(text: str) -> _Requirement:
         return _Requirement(found["absent"], None, negated=True)
     if found["order"]:
         bound = int(found["bound"])
-        return _Requirement(
-            found["key"], None, False, range(bound) if found["order"] == "<" else range(bound + 1, 2**63)
-        )
+        allowed = range(bound) if found["order"] == "<" else range(bound + 1, 2**63)
+        return _Requirement(found["key"], None, False, allowed)
     listed = found["value"] if found["op"] else found["values"]
     values = None if listed is None else frozenset(value.strip() for value in listed.split(","))
     return _Requirement(found["key"], values, negated=(found["op"] or found["set_op"]) in ("!=", "notin"))

@@ -1,6 +1,18 @@
 """Values as words in a line for people."""
 
 from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+Tone = Literal["", "title", "good", "bad", "warn"]
+
+
+class Line(NamedTuple):
+    """A line for people, the same in the terminal and on a page."""
+
+    depth: int
+    text: str
+    tone: Tone = ""
+    nodes: tuple[str, ...] = ()  # A page follows the text with links to these.
 
 
 def storable(text: str) -> str:

@@ -101,9 +101,8 @@ def read_bytes(path: Path) -> bytes:
         with path.open("rb") as file:
             return file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise YamlError(
-            Finding(1, "error", f"cannot read {path}: {error.strerror}; check the path")
-        ) from error
+        problem = f"cannot read {path}: {error.strerror}; check the path"
+        raise YamlError(Finding(1, "error", problem)) from error
 
 
 def parse(content: bytes, name: str) -> Document:

@@ -89,11 +89,8 @@ class Election:
                 raise NotLeading from error
 
     def _check(self, term: int) -> None:
-        if not (
-            self.leading
-            and term == self._term
-            and dig(self._lease, "spec", "holderIdentity") == self._identity
-        ):
+        holder = dig(self._lease, "spec", "holderIdentity")
+        if not (self.leading and term == self._term and holder == self._identity):
             raise NotLeading
 
     def _observe(self) -> None:

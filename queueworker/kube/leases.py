@@ -2,7 +2,13 @@
 
 from datetime import datetime
 
+from queueworker.formats.times import timestamp
 from queueworker.kube.objects import Obj, dig
+
+
+def held_by(lease: Obj, holder: str, seconds: float, now: datetime) -> Obj:
+    times = dict.fromkeys(("acquireTime", "renewTime"), timestamp(now, "microseconds"))
+    return lease | {"spec": {"holderIdentity": holder, "leaseDurationSeconds": max(int(seconds), 1)} | times}
 
 
 def seconds_left(lease: Obj | None, now: datetime) -> float:

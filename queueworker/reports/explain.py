@@ -4,9 +4,7 @@ from dataclasses import asdict, replace
 
 from redis import RedisError
 
-from queueworker.contract.key import Key
-from queueworker.contract.sync import Sync
-from queueworker.contract.view import View
+from queueworker.contract import Key, Sync, View
 from queueworker.engine.process.context import Context
 from queueworker.engine.queue.mailboxes import mailbox_key
 from queueworker.engine.queue.state import QueueState, read_queue

@@ -8,14 +8,12 @@ from operator import itemgetter
 
 from redis import RedisError
 
-from queueworker.contract.key import Key
-from queueworker.contract.reporting import Line
-from queueworker.contract.sync import Sync
-from queueworker.contract.view import View
+from queueworker.contract import Key, Sync, View
 from queueworker.engine.process.context import Context
 from queueworker.engine.queue.state import QueueState
 from queueworker.errors import QueueworkerError
 from queueworker.formats.selectors import Selector
+from queueworker.formats.words import Line
 from queueworker.kube.objects import CONFIG_MAPS, NODES, Obj, is_ready, labels_of, name_of
 from queueworker.reports.plan import listed
 

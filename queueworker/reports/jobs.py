@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
 
-from queueworker.contract.key import Key
+from queueworker.contract import Key
 from queueworker.engine.process.context import Context
 from queueworker.engine.queue.state import QueueState, read_queue
 from queueworker.engine.store.last_runs import LastRuns
@@ -44,9 +44,8 @@ def one_key(context: Context, state: QueueState, key: str) -> Obj:
     if waits_for := LastRuns(context.redis).get([Key.parse(key)])[Key.parse(key)].waits_for:
         row.setdefault("reason", waits_for)
     records = (state.failing.get(key), state.held.get(key))
-    age = next(
-        (record["seconds"] for record in records if record), state.waiting.get(key, state.overdue.get(key))
-    )
+    waited = state.waiting.get(key, state.overdue.get(key))
+    age = next((record["seconds"] for record in records if record), waited)
     known = age is not None and age >= 0
     return row | {
         "seconds": age if known else None,

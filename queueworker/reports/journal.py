@@ -6,7 +6,7 @@ from itertools import islice, takewhile
 
 from redis import Redis
 
-from queueworker.contract.key import Key
+from queueworker.contract import Key
 from queueworker.engine.store import journal
 from queueworker.kube.objects import Obj
 

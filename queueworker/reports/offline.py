@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from queueworker.contract.answers import Answers
-from queueworker.contract.view import View
+from queueworker.contract import Answers, View
 from queueworker.engine.process.context import Context
 from queueworker.errors import QueueworkerError
 from queueworker.kube.objects import LEASES, Obj, Resource

@@ -3,9 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import asdict, replace
 
-from queueworker.contract.actions import Change
-from queueworker.contract.key import Key
-from queueworker.contract.view import UNREADABLE, View
+from queueworker.contract import UNREADABLE, Change, Key, View
 from queueworker.engine.process.context import Context
 from queueworker.engine.rehearsal import RehearsalReader
 from queueworker.engine.store.memory import MemoryCache

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator
 from dataclasses import asdict
 from itertools import groupby
 
-from queueworker.contract.pauses import EVERYTHING, Pauses, scope_of
+from queueworker.contract import EVERYTHING, Pauses, scope_of
 from queueworker.engine.process.context import Context
 from queueworker.engine.queue.state import QueueState, read_queue
 from queueworker.engine.store.processes import Process, Processes

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from queueworker import registry
-from queueworker.contract.files import Validation
+from queueworker.contract import Validation
 from queueworker.errors import UsageError
 from queueworker.formats.yamlfile import Finding, YamlError
 from queueworker.kube.objects import Obj

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
-from queueworker.contract.reporting import Line
 from queueworker.formats.times import format_duration
+from queueworker.formats.words import Line
 
 if TYPE_CHECKING:
     from queueworker.engine.catalog import Catalog
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 Report = dict[str, Any]
 
 _BOOKKEEPING = re.compile(
-    r"annotations\.queueworker\.dev/.*\.v1$|Time$|lastUpdated$|\]\.(type|key|nodeName)$"
+    r"annotations\.queueworker\.dev/.*\.v1$|(Time|lastUpdated|\]\.(type|key|nodeName))$"
 )
 _NOUNS = {
     "metadata.labels.": "label ",
@@ -42,10 +42,9 @@ def explanation(report: Report, catalog: "Catalog") -> Iterator[Line]:
         yield Line(0, f"{sync['sync']}: {sync['state']}{since}", "title")
         if sync["paused"]:
             yield Line(1, sync["paused"], "warn")
-        for reporter in (
-            each for each in catalog.node_reporters if each.sync and each.sync.name == sync["sync"]
-        ):
-            yield from reporter.explanation(sync)
+        for reporter in catalog.node_reporters:
+            if reporter.sync and reporter.sync.name == sync["sync"]:
+                yield from reporter.explanation(sync)
         yield from (Line(1, warning, "warn") for warning in sync["warnings"])
         yield from (Line(1, f"wants to {e['action']} {e['object']}: {e['cause']}") for e in sync["pending"])
         if failure := sync["failure"]:
@@ -93,8 +92,7 @@ def _leaves(value: object, path: str = "") -> Iterator[tuple[str, str]]:
             yield from _leaves(inner, f"{path}.{name}" if path else name)
     elif isinstance(value, list) and all(isinstance(item, dict) for item in value):
         for index, item in enumerate(value):
-            yield from _leaves(
-                item, f"{path}[{item.get('type') or item.get('nodeName') or item.get('key') or index}]"
-            )
+            name = item.get("type") or item.get("nodeName") or item.get("key") or index
+            yield from _leaves(item, f"{path}[{name}]")
     elif value is not None:
         yield path, value if value and isinstance(value, str) else json.dumps(value)

@@ -14,7 +14,7 @@ from queueworker.sandbox.fleet import MACHINES, MASTER, Fleet, small_crd
 from queueworker.sandbox.hosts import Hosts
 from queueworker.sandbox.narrator import Narrator
 from queueworker.sandbox.processes import wait_until
-from queueworker.syncs.maintenance.record.node_record import NodeRecord
+from queueworker.syncs.maintenance.record import NodeRecord
 
 MASTERS = ("master-1", "master-2", "master-3")
 WORKERS = tuple(f"node-{number}" for number in range(1, 7))

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import click
 
-from queueworker.contract.reporting import Line
+from queueworker.formats.words import Line
 
 T = TypeVar("T")
 

@@ -5,8 +5,7 @@ from collections.abc import Collection, Iterable
 from functools import partial
 from itertools import islice
 
-from queueworker.contract.key import Key
-from queueworker.contract.plan import Waiter
+from queueworker.contract import Key, Waiter
 from queueworker.world.clock import Clock
 
 _Line = tuple[str, tuple[str, ...]]  # Its name, and the tags that wake its first key.

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import count
 from math import ceil
 
-from queueworker.contract.actions import Obstacle
+from queueworker.contract import Obstacle
 from queueworker.formats.times import timestamp
 from queueworker.kube import disruptions
 from queueworker.kube.objects import (

@@ -4,13 +4,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime, timedelta
 
+from queueworker.contract import CONFIG_MAP, Answers, Key, Pauses, Plan, Refused, View, with_wildcards
 from queueworker.contract.actions import Action, Create, Delete, Evict, NodePatch, Notify, Obstacle, Patch
-from queueworker.contract.answers import Answers
-from queueworker.contract.key import Key
-from queueworker.contract.pauses import CONFIG_MAP, Pauses
-from queueworker.contract.plan import Plan
-from queueworker.contract.sync import Refused
-from queueworker.contract.view import View, with_wildcards
 from queueworker.engine.catalog import Catalog
 from queueworker.engine.store.memory import MemoryCache
 from queueworker.errors import QueueworkerError

@@ -8,10 +8,7 @@ from typing import TYPE_CHECKING
 
 from redis import Redis
 
-from queueworker.contract.answers import Answers
-from queueworker.contract.pauses import CONFIG_MAP, Pauses
-from queueworker.contract.sync import OtherCluster, Source
-from queueworker.contract.view import Cache, View
+from queueworker.contract import CONFIG_MAP, Answers, Cache, OtherCluster, Pauses, Source, View
 from queueworker.engine.catalog import Catalog
 from queueworker.engine.process.pause_switch import PauseSwitch
 from queueworker.engine.process.recorder import Recorder
@@ -139,7 +136,7 @@ class Context:
             remote.close()
 
     def _connect(self, kubeconfig: Path | str | None, context: str | None) -> "Kube":
-        from queueworker.kube.client import Kube  # It is slow to import, and not always needed.
+        from queueworker.kube.client import Kube
 
         timeout = min(self.patience, self.settings.request_timeout)
         files = str(kubeconfig) if kubeconfig else None

@@ -3,10 +3,7 @@
 import time
 from collections.abc import Iterable
 
-from queueworker.contract.key import Key
-from queueworker.contract.pauses import CONFIG_MAP, Pause, Pauses
-from queueworker.contract.sync import Refused
-from queueworker.contract.view import Reader
+from queueworker.contract import CONFIG_MAP, Key, Pause, Pauses, Reader, Refused
 from queueworker.kube.objects import CONFIG_MAPS
 
 FRESH_FOR = 1

@@ -8,7 +8,7 @@ from redis import Redis
 from tenacity import retry, retry_if_exception, stop_after_attempt, wait_fixed
 
 from queueworker import logs
-from queueworker.contract.actions import Change
+from queueworker.contract import Change
 from queueworker.engine.store import journal
 from queueworker.engine.store.snapshots import RedisCall
 from queueworker.formats.times import utcnow

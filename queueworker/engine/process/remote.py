@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from queueworker.contract.sync import OtherCluster
+from queueworker.contract import OtherCluster
 from queueworker.errors import UsageError
 from queueworker.kube.failures import ApiError, KubeError, NoAnswer, Unreachable
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import orjson
 
-from queueworker.contract.view import Failure, with_wildcards
+from queueworker.contract import Failure, with_wildcards
 from queueworker.engine.queue.outcomes import Result
 from queueworker.engine.queue.script import RQ_PREFIX, Script, millis
 from queueworker.engine.store import watcher_lock

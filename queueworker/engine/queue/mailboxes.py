@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from queueworker import logs
-from queueworker.contract.key import Key
+from queueworker.contract import Key
 from queueworker.contract.writes import Write, decode
 from queueworker.engine.queue.outcomes import Settlement, posted
 from queueworker.engine.queue.script import Script, millis

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypedDict
 import orjson
 
 from queueworker import logs
-from queueworker.contract.plan import Waiter
+from queueworker.contract import Waiter
 from queueworker.contract.writes import Outcome, Proposal, Write
 from queueworker.engine.queue.script import millis, without_nulls
 from queueworker.engine.store.snapshots import RedisCall, written

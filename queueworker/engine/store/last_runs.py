@@ -7,9 +7,7 @@ import orjson
 from pydantic import BaseModel, Field
 from redis import Redis
 
-from queueworker.contract.actions import Obstacle
-from queueworker.contract.key import Key
-from queueworker.contract.plan import Stall
+from queueworker.contract import Key, Obstacle, Stall
 from queueworker.engine.store.snapshots import RedisCall
 from queueworker.kube.objects import Obj
 

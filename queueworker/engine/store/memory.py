@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import orjson
 
-from queueworker.contract.view import Query, Selection
+from queueworker.contract import Query, Selection
 from queueworker.kube.objects import Obj, Resource, id_of, is_newer
 
 

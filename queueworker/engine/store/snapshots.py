@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from redis import Redis
 
 from queueworker import logs
-from queueworker.contract.view import Query, Selection
+from queueworker.contract import Query, Selection
 from queueworker.engine.store import watcher_lock
 from queueworker.engine.store.connection import RUN_ID
 from queueworker.kube.objects import Obj, Resource, id_of, is_newer

@@ -3,9 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from queueworker.contract.key import Key
-from queueworker.contract.pauses import Pauses
-from queueworker.contract.view import Cache, Query, Selection, View
+from queueworker.contract import Cache, Key, Pauses, Query, Selection, View
 from queueworker.engine.queue.keyed import Claim
 from queueworker.engine.store.last_runs import LastRun
 from queueworker.engine.store.snapshots import Snapshots, current_epochs, latest

@@ -6,11 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from queueworker import logs
+from queueworker.contract import Answers, Key, OtherCluster, Plan
 from queueworker.contract.actions import Action, Change, Create, Delete, Evict, Notify, Obstacle, Patch
-from queueworker.contract.answers import Answers
-from queueworker.contract.key import Key
-from queueworker.contract.plan import Plan
-from queueworker.contract.sync import OtherCluster
 from queueworker.engine.catalog import Catalog
 from queueworker.engine.process.pause_switch import PauseSwitch
 from queueworker.engine.process.recorder import DRY_RUN, Recorder
@@ -88,9 +85,8 @@ class Effects:
         events = [Change("event", warning.reason, warning.message) for warning in plan.warnings]
         for change in filter(is_new, [*(action.change() for action in plan.actions), *events]):
             self._recorder.record(self._key, change, DRY_RUN)
-        return (
-            plan if plan.node_patch and is_new(plan.node_patch.change()) else replace(plan, node_patch=None)
-        )
+        is_wanted = plan.node_patch and is_new(plan.node_patch.change())
+        return plan if is_wanted else replace(plan, node_patch=None)
 
     def _patch(self, patch: Patch) -> Obj:
         source = self._tools.catalog.sources.get(patch.resource)

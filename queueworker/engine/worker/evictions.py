@@ -2,7 +2,7 @@
 
 import re
 
-from queueworker.contract.actions import Evict, Obstacle
+from queueworker.contract import Evict, Obstacle
 from queueworker.kube import disruptions
 from queueworker.kube.client import Kube
 from queueworker.kube.failures import ApiError, Conflict, NotFound
@@ -43,7 +43,6 @@ def _what_blocks(error: ApiError, pod: Obj) -> Blocked | None:
     for cause in error.details.get("causes") or ():
         if cause.get("reason") == "DisruptionBudget":
             found = re.search(r"budget (\S+)", cause.get("message", ""))
-            return Blocked(
-                disruptions.allows_none(f"{pod['metadata']['namespace']}/{found[1] if found else '?'}")
-            )
+            name = found[1] if found else "?"
+            return Blocked(disruptions.allows_none(f"{pod['metadata']['namespace']}/{name}"))
     return Blocked(error.message) if error.status == 429 and error.is_about_one_object else None

@@ -3,11 +3,7 @@
 from functools import partial
 
 from queueworker import logs
-from queueworker.contract.actions import NodePatch, Obstacle, Patch
-from queueworker.contract.key import Key
-from queueworker.contract.plan import Plan, Waiter
-from queueworker.contract.sync import Sync
-from queueworker.contract.view import View
+from queueworker.contract import Key, NodePatch, Obstacle, Patch, Plan, Sync, View, Waiter
 from queueworker.contract.writes import Outcome, Proposal, Repeats
 from queueworker.engine import undone
 from queueworker.engine.process.pause_switch import Paused

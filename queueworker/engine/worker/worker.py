@@ -5,7 +5,7 @@ from contextlib import closing
 from functools import cached_property
 
 from queueworker import logs
-from queueworker.contract.key import Key
+from queueworker.contract import Key
 from queueworker.contract.writes import Outcome
 from queueworker.engine.catalog import Catalog
 from queueworker.engine.process.files import DecidingRole

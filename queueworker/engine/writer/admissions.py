@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from queueworker.contract.actions import Change
-from queueworker.contract.sync import Refused, Sync
+from queueworker.contract import Change, Refused, Sync
 from queueworker.contract.writes import Proposal
 from queueworker.engine.process.recorder import Recorder
 from queueworker.engine.queue.mailboxes import mailbox_key

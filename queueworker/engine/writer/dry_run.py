@@ -3,7 +3,7 @@
 import threading
 from dataclasses import dataclass, field
 
-from queueworker.contract.sync import Refused
+from queueworker.contract import Refused
 from queueworker.contract.writes import Outcome, Proposal, Write
 from queueworker.engine.catalog import Catalog
 from queueworker.engine.process.recorder import DRY_RUN, Recorder
@@ -49,9 +49,8 @@ class DryRun:
             self._admit(write)
         except Refused as refused:
             retry = Outcome(kind="retry", reason=str(refused))  # A live worker's write must not be lost.
-            self._mailboxes.settle(
-                Settlement(write, retry if refused.reason == "settings" else write.outcome)
-            )
+            outcome = retry if refused.reason == "settings" else write.outcome
+            self._mailboxes.settle(Settlement(write, outcome))
         else:
             journal = self._recorder.note(write.key, write.change(write.before), DRY_RUN)
             self._mailboxes.settle(Settlement(write, write.outcome, [journal]))

@@ -10,8 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
 
-from queueworker.contract.sync import Refused
-from queueworker.contract.view import Query, Reader, Selection, View
+from queueworker.contract import Query, Reader, Refused, Selection, View
 from queueworker.engine.catalog import Catalog
 from queueworker.engine.store.memory import MemoryCache
 from queueworker.engine.store.snapshots import Epoch, Snapshots

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from queueworker import logs
-from queueworker.contract.key import Key
-from queueworker.contract.sync import Refused, Sync
+from queueworker.contract import Key, Refused, Sync
 from queueworker.contract.writes import Outcome, Proposal
 from queueworker.engine import undone
 from queueworker.engine.catalog import Catalog

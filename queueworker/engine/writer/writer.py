@@ -9,7 +9,7 @@ from functools import cached_property
 
 from queueworker import logs
 from queueworker.backoff import Backoff
-from queueworker.contract.key import Key
+from queueworker.contract import Key
 from queueworker.contract.writes import Outcome, Proposal
 from queueworker.engine.process.context import Context
 from queueworker.engine.process.files import DecidingRole

@@ -3,11 +3,8 @@
 from collections.abc import Iterable
 
 from queueworker.agent.node_agents import NODE_AGENTS, belongs_to, keep, seconds_left
+from queueworker.contract import Cache, Failure, Key, Plan, Report, Source, Sync, View
 from queueworker.contract.actions import Delete, NodePatch, Patch
-from queueworker.contract.key import Key
-from queueworker.contract.plan import Plan, Report
-from queueworker.contract.sync import Source, Sync
-from queueworker.contract.view import Cache, Failure, View
 from queueworker.kube.objects import NODES, Obj, Resource, annotations_of, dig, name_of, uid_of
 from queueworker.kube.patches import annotating
 
@@ -44,19 +41,13 @@ class AgentsSync(Sync):
             return _carry_out(agent, taken, node, view, view.last_failure(key))
         if asked and asked["id"] != dig(taken, "id") and seconds_left(asked, view.now) > 0:
             if foreign := sorted(asked["annotations"].keys() - _ALLOWED):
-                asked = asked | {
-                    "annotations": {},
-                    "result": "Refused",
-                    "error": f"{foreign[0][:300]} is no update state",
-                }
+                error = f"{foreign[0][:300]} is no update state"
+                asked = asked | {"annotations": {}, "result": "Refused", "error": error}
             gone = dict.fromkeys(dig(taken, "annotations") or ())  # A merge patch would keep these.
             update = {"result": None, "error": None} | asked | {"annotations": gone | asked["annotations"]}
             return _answer(agent, update, "take on an update from the node")
-        return Plan(
-            report=Report(
-                "a reboot is required" if dig(agent, "status", "rebootRequired") else "no reboot is required"
-            )
-        )
+        is_required = dig(agent, "status", "rebootRequired")
+        return Plan(report=Report("a reboot is required" if is_required else "no reboot is required"))
 
 
 def _carry_out(agent: Obj, update: Obj, node: Obj, view: View, failure: Failure | None) -> Plan:
@@ -66,14 +57,12 @@ def _carry_out(agent: Obj, update: Obj, node: Obj, view: View, failure: Failure 
     if failure and failure.status in (400, 403, 413, 422):
         return _answer(agent, {"result": "Refused", "error": failure.error[:2000]}, "its update was refused")
     if seconds_left(update, view.now) < 0:
-        return _answer(
-            agent, {"result": "Unknown", "error": "it was not written in time"}, "its update expired"
-        )
+        late = {"result": "Unknown", "error": "it was not written in time"}
+        return _answer(agent, late, "its update expired")
     patch = NodePatch(node, annotating(wanted), "update state, by way of the cluster")
     return Plan(node_patch=patch, again=0, report=Report("an update is with the writer"))
 
 
 def _answer(agent: Obj, update: Obj, cause: str) -> Plan:
-    return Plan(
-        actions=(Patch(NODE_AGENTS, agent, {"spec": {"update": update}}, cause),), report=Report(cause)
-    )
+    patch = Patch(NODE_AGENTS, agent, {"spec": {"update": update}}, cause)
+    return Plan(actions=(patch,), report=Report(cause))

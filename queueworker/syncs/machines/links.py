@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 
 import orjson
 
-from queueworker.contract.actions import Patch
-from queueworker.contract.view import View
+from queueworker.contract import Patch, View
 from queueworker.formats.times import timestamp
 from queueworker.kube import objects
 from queueworker.kube.events import Event

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
+from queueworker.contract import Cache, Source
 from queueworker.contract.reporting import FleetReporter
-from queueworker.contract.sync import Source
-from queueworker.contract.view import Cache
 from queueworker.syncs.machines.apis import APIS
 from queueworker.syncs.machines.sync import NOT_OURS, MachinesSync
 

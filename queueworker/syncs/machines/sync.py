@@ -6,10 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from queueworker.contract.key import Key
-from queueworker.contract.plan import Plan, Report
-from queueworker.contract.sync import OtherCluster, Source, Sync
-from queueworker.contract.view import Cache, View
+from queueworker.contract import Cache, Key, OtherCluster, Plan, Report, Source, Sync, View
 from queueworker.formats.selectors import DNS_SUBDOMAIN
 from queueworker.kube import objects
 from queueworker.kube.objects import NODES, Obj, Resource, dig, id_of, name_of, pick
@@ -102,9 +99,8 @@ class MachinesSync(Sync):
             return {FOREIGN: f'belongs to {owner}, and machines.clusterName is "{ours}"'}
         # The management cluster may run queueworker too, and would find none of these Nodes.
         if not ours and (other := mark_of(machine).get("cluster")):
-            return {
-                FOREIGN: f'was linked for cluster "{other}"; if that is this one, set machines.clusterName'
-            }
+            problem = f'was linked for cluster "{other}"; if that is this one, set machines.clusterName'
+            return {FOREIGN: problem}
         return objects.only_annotations(machine, MARK) | {
             "spec": pick(machine.get("spec"), "providerID") | {"clusterName": cluster},
             "status": pick(machine.get("status"), "nodeRef"),

@@ -10,10 +10,10 @@ from queueworker.formats.times import format_duration, utcnow
 from queueworker.kube.client import MERGE, Kube
 from queueworker.kube.failures import Conflict, NotFound
 from queueworker.kube.objects import NODES, Obj, condition_of, digest, name_of
-from queueworker.syncs.maintenance.checks.requested import NO_CRD, REQUESTS, seconds_left
-from queueworker.syncs.maintenance.machine import requests
-from queueworker.syncs.maintenance.record.node_record import NodeRecord
-from queueworker.syncs.maintenance.work.orders import order_id
+from .checks.requested import NO_CRD, REQUESTS, seconds_left
+from .machine import requests
+from .record import NodeRecord
+from .work import order_id
 
 _NO_ANSWER = "No answer yet. Is queueworker running, with a maintenance file, and not paused?"
 
@@ -59,12 +59,10 @@ def progress(kube: Kube, name: str) -> Iterator[str]:
     while request := kube.get(REQUESTS, name):
         ready = condition_of(request, "Ready") or {}
         if ready.get("reason") in (requests.NO_NODE[0], requests.NO_PROFILE[0], requests.LAPSED[0]):
-            raise QueueworkerError(
-                f"{ready['message']}; `queueworker release {request['spec']['nodeName']}` withdraws it"
-            )
-        if (
-            message := ready.get("message") or (time.monotonic() - started > 5 and _NO_ANSWER)
-        ) and message != said:
+            node = request["spec"]["nodeName"]
+            raise QueueworkerError(f"{ready['message']}; `queueworker release {node}` withdraws it")
+        message = ready.get("message") or (time.monotonic() - started > 5 and _NO_ANSWER)
+        if message and message != said:
             yield (said := message)
         if ready.get("status") == "True":
             return
@@ -78,12 +76,11 @@ def release(kube: Kube, node: str) -> Obj:
         found = {name_of(each): each for each in kube.items(REQUESTS)}
     except NotFound as error:
         raise QueueworkerError(NO_CRD) from error
+    standing = {name: each["spec"] for name, each in found.items() if seconds_left(each, utcnow()) > 0}
     others = [
-        "{name} by {requestor}: {reason}".format_map(
-            {"requestor": "someone", "reason": "?"} | each["spec"] | {"name": name}
-        )
-        for name, each in found.items()
-        if name != own and each["spec"]["nodeName"] == node and seconds_left(each, utcnow()) > 0
+        f"{name} by {spec.get('requestor', 'someone')}: {spec.get('reason', '?')}"
+        for name, spec in standing.items()
+        if name != own and spec["nodeName"] == node
     ]
     if own not in found:
         suggestion = did_you_mean(node, {each["spec"]["nodeName"] for each in found.values()} - {node})

@@ -24,7 +24,7 @@ def retry(context: "options.Context", node: str, output: str) -> None:
     \b
     Example: queueworker retry worker-1
     """
-    from queueworker.syncs.maintenance.by_hand import retry
+    from .by_hand import retry
 
     trigger = retry(context.kube, node)
     show(output, {"node": node, "trigger": trigger}, lambda _: line(f"node/{node} will run {trigger} again"))
@@ -50,8 +50,8 @@ def rollout(
     Example: queueworker rollout reboots --since 12h
     """
     from queueworker.reports.fleet import current_view
-    from queueworker.syncs.maintenance.reports.rollout import report
-    from queueworker.syncs.maintenance.sync import MaintenanceSync
+    from .reports.rollout import report
+    from .sync import MaintenanceSync
 
     sync = next(sync for sync in context.catalog.all if isinstance(sync, MaintenanceSync))
     shown = None
@@ -73,7 +73,7 @@ def rollout(
 
 
 def _print_rollout(found: dict[str, Any], watch: bool) -> None:
-    from queueworker.syncs.maintenance.reports.rollout import in_words
+    from .reports.rollout import in_words
 
     if watch:
         line(f"--- {timestamp(utcnow())}")
@@ -82,20 +82,14 @@ def _print_rollout(found: dict[str, Any], watch: bool) -> None:
         line("No nodes.")
     if "visits" in found:
         line()
-        times = ("waitedSeconds", "drainedSeconds", "outSeconds")
-        table(
-            ["NODE", "PROFILE", "ADMITTED", "WAITED", "DRAINED IN", "OUT FOR", "ENDED"],
-            (
-                [
-                    v["node"],
-                    v["profile"],
-                    v["admitted"],
-                    *(v[t] and format_duration(v[t]) for t in times),
-                    v["ended"],
-                ]
-                for v in found["visits"]
-            ),
-        )
+        header = ["NODE", "PROFILE", "ADMITTED", "WAITED", "DRAINED IN", "OUT FOR", "ENDED"]
+        table(header, map(_visit_cells, found["visits"]))
+
+
+def _visit_cells(visit: dict[str, Any]) -> list[object]:
+    times = (visit[f"{part}Seconds"] for part in ("waited", "drained", "out"))
+    durations = (seconds and format_duration(seconds) for seconds in times)
+    return [visit["node"], visit["profile"], visit["admitted"], *durations, visit["ended"]]
 
 
 @click.command()
@@ -121,7 +115,7 @@ def take(
     \b
     Example: queueworker take worker-1 --reason "disk swap" --for 2h --wait
     """
-    from queueworker.syncs.maintenance import by_hand
+    from . import by_hand
 
     name, result = by_hand.take(context.kube, node, reason, duration)
     if output == "text":
@@ -141,7 +135,7 @@ def release(context: "options.Context", node: str, output: str) -> None:
     \b
     Example: queueworker release worker-1
     """
-    from queueworker.syncs.maintenance import by_hand
+    from . import by_hand
 
     def as_text(done: dict[str, Any]) -> None:
         line(f"maintenancerequest/{done['released']} deleted")

@@ -29,13 +29,9 @@ class Hold:
         return f"{self.cause}; {self.remedy}" if self.remedy else self.cause
 
     def as_json(self) -> dict[str, str]:
-        return {
-            "name": self.name,
-            "cause": self.cause,
-            "waitsFor": self.waits_for.value,
-            "remedy": self.remedy,
-        }
+        return {"name": self.name, "cause": self.cause, "waitsFor": self.waits_for, "remedy": self.remedy}
 
     @property
-    def lifts_by_itself(self) -> bool:
+    def is_routine(self) -> bool:
+        """It lifts without anybody's help."""
         return self.waits_for in (Awaited.TIME, Awaited.TURN, Awaited.NODE) and not self.stall

@@ -9,6 +9,7 @@ from queueworker.formats.schema import File, Period, Section
 
 NAME = "maintenance"  # Of the sync, its keys and its block.
 PAUSE_KIND = "profile"
+_ONE_SERVES_AS_A_LIST = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 
 def _percentage(value: object) -> float:
@@ -23,6 +24,4 @@ class Settings(Section):
     max_not_ready: Annotated[float, BeforeValidator(_percentage)] | None = None
     overdue_after: Period = 3600
     conditions: bool = False
-    default_profiles: Annotated[
-        tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)
-    ] = ("default",)
+    default_profiles: Annotated[tuple[str, ...], _ONE_SERVES_AS_A_LIST] = ("default",)

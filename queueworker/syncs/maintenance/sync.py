@@ -5,22 +5,16 @@ from typing import Any
 
 from queueworker.agent import node_agents
 from queueworker.agent.node_agents import NODE_AGENTS
-from queueworker.contract.actions import Patch
-from queueworker.contract.key import Key
-from queueworker.contract.plan import Plan, Report
-from queueworker.contract.sync import Source, Sync
-from queueworker.contract.view import Cache, View
+from queueworker.contract import Cache, Key, Patch, Plan, Report, Source, Sync, View
 from queueworker.kube.objects import NODES, Obj, Resource, name_of
-from queueworker.syncs.maintenance.checks import requested
-from queueworker.syncs.maintenance.checks.requested import REQUESTS
-from queueworker.syncs.maintenance.file.disk import ConfigFile
-from queueworker.syncs.maintenance.gate import admissions
-from queueworker.syncs.maintenance.gate.situation import Inputs
-from queueworker.syncs.maintenance.machine import conditions, node_pass, requests
-from queueworker.syncs.maintenance.record import index
-from queueworker.syncs.maintenance.record.draft import Draft
-from queueworker.syncs.maintenance.settings import NAME, PAUSE_KIND, Settings
-from queueworker.syncs.maintenance.work import orders
+from .checks import requested
+from .checks.requested import REQUESTS
+from .file.disk import ConfigFile
+from .gate import Inputs, admissions
+from .machine import conditions, node_pass, requests
+from .record import Draft, index
+from .settings import NAME, PAUSE_KIND, Settings
+from .work import orders
 
 
 class MaintenanceSync(Sync):
@@ -47,16 +41,12 @@ class MaintenanceSync(Sync):
         if resource == NODES:
             return super().keys(resource, old, new, cache)
         objects = filter(None, (old, new))
-        return {
-            self.key(obj["spec"]["nodeName"] if resource == REQUESTS else name_of(obj)) for obj in objects
-        }
+        return {self.key(o["spec"]["nodeName"] if resource == REQUESTS else name_of(o)) for o in objects}
 
     def decide(self, key: Key, view: View) -> Plan:
         if not (node := view.get(NODES, key.node)):
-            return Plan(
-                actions=tuple(requests.patches(view, key.node, requests.NO_NODE)),
-                report=Report("no such node"),
-            )
+            answers = requests.patches(view, key.node, requests.NO_NODE)
+            return Plan(actions=tuple(answers), report=Report("no such node"))
         return node_pass.decide(Inputs(self.files.config, view, Draft.of(node), {}))
 
     def take_back(self, key: Key, view: View) -> Iterable[Patch]:

@@ -5,7 +5,8 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from queueworker.kube.scheduling import taints_of
-from queueworker.syncs.maintenance.plugin.fields import (
+from .plugin import Plugin, Step, Trigger
+from .plugin.fields import (
     Duration,
     Effect,
     LabelKey,
@@ -16,8 +17,7 @@ from queueworker.syncs.maintenance.plugin.fields import (
     Text,
     label_value,
 )
-from queueworker.syncs.maintenance.plugin.kinds import Plugin, Step, Trigger
-from queueworker.syncs.maintenance.record.node_record import is_written_by_us
+from .record import is_written_by_us
 
 _STANDARD_FINALIZERS = ("kubernetes", "orphan", "foregroundDeletion")
 _ANNOTATION_BYTES = 256 << 10
@@ -36,9 +36,8 @@ class _Alter(Trigger):
 
     def _check_addition(self) -> None:
         if (prefix := self.key.rpartition("/")[0]) != prefix.lower():
-            raise ValueError(
-                f'the API server refuses the key "{self.key}": write {prefix.lower()} in lower case'
-            )
+            remedy = f"write {prefix.lower()} in lower case"
+            raise ValueError(f'the API server refuses the key "{self.key}": {remedy}')
 
 
 class AlterAnnotation(_Alter):
@@ -95,9 +94,8 @@ class AlterTaint(_Alter):
         same = [taint for taint in taints if taint["key"] == self.key and effect in (None, taint["effect"])]
         if self.remove or [taint.get("value", "") for taint in same] != [self.value]:
             ours = {"key": self.key, "effect": effect} | ({"value": self.value} if self.value else {})
-            step.node["spec"]["taints"] = [t for t in taints if t not in same] + (
-                [] if self.remove else [ours]
-            )
+            others = [taint for taint in taints if taint not in same]
+            step.node["spec"]["taints"] = others if self.remove else [*others, ours]
 
 
 class Eviction(Plugin):
@@ -114,14 +112,9 @@ class Eviction(Plugin):
     wait_for_volumes: bool = False
 
     def warnings(self) -> list[str]:
-        given = (
-            self.skip_pods or self.wait_for_pods or self.protect or self.grace_period or self.wait_for_volumes
-        )
-        return (
-            [f"only a drain has these options, and this is {self.action}"]
-            if given and self.action != "drain"
-            else []
-        )
+        options = (self.skip_pods, self.wait_for_pods, self.protect, self.grace_period, self.wait_for_volumes)
+        is_odd = any(options) and self.action != "drain"
+        return [f"only a drain has these options, and this is {self.action}"] if is_odd else []
 
 
 class RunOnNode(Plugin):

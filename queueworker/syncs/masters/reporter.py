@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
-from queueworker.contract.reporting import FleetReporter, Line
-from queueworker.contract.sync import Source
-from queueworker.contract.view import Cache, View
+from queueworker.contract import Cache, Source, View
+from queueworker.contract.reporting import FleetReporter
+from queueworker.formats.words import Line
 from queueworker.kube.objects import NODES, is_ready, name_of
 from queueworker.syncs.masters.sync import CONDITION, MASTER, MastersSync
 

@@ -6,11 +6,7 @@ from typing import Any
 
 import orjson
 
-from queueworker.contract.actions import Patch
-from queueworker.contract.key import Key
-from queueworker.contract.plan import Plan, Report
-from queueworker.contract.sync import Source, Sync
-from queueworker.contract.view import Cache, View
+from queueworker.contract import Cache, Key, Patch, Plan, Report, Source, Sync, View
 from queueworker.formats.selectors import Selector
 from queueworker.formats.times import timestamp
 from queueworker.kube import objects

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from queueworker.contract.actions import Create, Obstacle
-from queueworker.contract.view import View
+from queueworker.contract import Create, Obstacle, View
 from queueworker.kube import objects
 from queueworker.kube.events import Event
 from queueworker.kube.failures import KubeError

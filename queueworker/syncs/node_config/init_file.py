@@ -3,7 +3,7 @@
 from functools import cached_property
 from pathlib import Path
 
-from queueworker.contract.files import Files, InForce, Validation
+from queueworker.contract import Files, InForce, Validation
 from queueworker.formats.yamlfile import Finding, YamlError, decode, read_bytes
 from queueworker.syncs.node_config import kubelet, records
 

@@ -4,11 +4,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+from queueworker.contract import Cache, Key, Plan, Report, Source, Sync, View
 from queueworker.contract.actions import Action, Create, Delete, NodePatch, Obstacle, Patch
-from queueworker.contract.key import Key
-from queueworker.contract.plan import Plan, Report
-from queueworker.contract.sync import Source, Sync
-from queueworker.contract.view import Cache, View
 from queueworker.formats.times import timestamp
 from queueworker.kube import objects
 from queueworker.kube.objects import CONFIG_MAPS, NODES, Obj, Resource, annotations_of, id_of, name_of, pick

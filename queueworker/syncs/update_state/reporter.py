@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from queueworker.contract.reporting import Line, NodeReporter
-from queueworker.formats.words import pairs
+from queueworker.contract.reporting import NodeReporter
+from queueworker.formats.words import Line, pairs
 from queueworker.kube.objects import Obj, annotations_of
 from queueworker.syncs.update_state.annotations import PREFIX
 

@@ -1,10 +1,10 @@
 """Checks of what a node's agent has reported."""
 
 from queueworker.agent.node_agents import NO_CRD, NODE_AGENTS, belongs_to
-from queueworker.contract.view import View
+from queueworker.contract import View
 from queueworker.errors import QueueworkerError
 from queueworker.kube.objects import Obj, dig, name_of
-from queueworker.syncs.maintenance.plugin.kinds import Check, Step, Verdict
+from ..plugin import Check, Step, Verdict
 
 FIND_THE_AGENT = "check that `queueworker agent` runs there, and read its log"
 

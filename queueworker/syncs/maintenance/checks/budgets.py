@@ -5,39 +5,23 @@ from math import inf
 
 from pydantic import PrivateAttr
 
-from queueworker.contract.view import Query, Selection, View, label_tag
+from queueworker.contract import Query, Selection, View, label_tag
 from queueworker.formats.schema import Name, Namespace
-from queueworker.formats.times import timestamp
-from queueworker.kube.leases import seconds_left
+from queueworker.kube.leases import held_by, seconds_left
 from queueworker.kube.objects import LEASES, NODES, Obj, dig, labels_of, name_of, pick
-from queueworker.syncs.maintenance.checks.fleet import label_values
-from queueworker.syncs.maintenance.checks.node import HasLabel
-from queueworker.syncs.maintenance.holds import Awaited, Hold
-from queueworker.syncs.maintenance.plugin.fields import (
-    Duration,
-    Limit,
-    Listed,
-    Period,
-    Positive,
-    Text,
-    limit_for,
-)
-from queueworker.syncs.maintenance.plugin.kinds import Budget, Step, Usage, Verdict
-from queueworker.syncs.maintenance.record import index
-from queueworker.syncs.maintenance.record.node_record import NodeRecord
+from ..holds import Awaited, Hold
+from ..plugin import Budget, Step, Usage, Verdict
+from ..plugin.fields import Duration, Limit, Listed, Period, Positive, Text, limit_for
+from ..record import NodeRecord, index
+from .fleet import label_values
+from .node import HasLabel
 
 _NAMED = 20  # A verdict lists no more nodes than this.
 _MOST_SCOPES = 50  # With more, only those in use are listed.
 # A node that is unavailable itself sees more room than its group does, so it must wait in another line.
 # Lines differ by their tags, and no Node has this one.
 _ITSELF_OUT = "itself-unavailable"
-_TOO_MANY_DOWN = Hold(
-    "maxNotReady",
-    "no node is admitted to maintenance while too many are NotReady (maintenance.maxNotReady)",
-    Awaited.TURN,
-    remedy="see `kubectl get nodes`",
-    stall="maxNotReady",
-)
+_TOO_MANY_DOWN = "no node is admitted to maintenance while too many are NotReady (maintenance.maxNotReady)"
 
 
 class MaxMaintenance(Budget):
@@ -74,11 +58,8 @@ class MaxMaintenance(Budget):
             verdict = self._judge(view, dict(group), None, named=None)
             info, down = verdict.info, verdict.info.get("unavailable", [])
             text = f"{info['maintained'] + len(down)} of {info['max']} ({info['scope']})"
-            yield Usage(
-                f"{text}, {len(down)} of them unavailable" if down else text,
-                not verdict.passed,
-                info["holders"] + down,
-            )
+            text += f", {len(down)} of them unavailable" if down else ""
+            yield Usage(text, not verdict.passed, info["holders"] + down)
 
     def _judge(
         self, view: View, group: dict[str, str], own: str | None, named: int | None = _NAMED
@@ -96,9 +77,8 @@ class MaxMaintenance(Budget):
         else:
             unavailable = holding._replace(having=_narrowed(index.UNAVAILABLE, tags), lacking=index.HOLDER)
             if skipped:  # A holder that `skipAfter` has let go still counts if it is unavailable.
-                unavailable = unavailable._replace(
-                    lacking=None, besides=holding.besides | (counts_for.keys() - skipped)
-                )
+                counting = counts_for.keys() - skipped
+                unavailable = unavailable._replace(lacking=None, besides=holding.besides | counting)
             holders, down = view.once((counted, unavailable), lambda: _both(view, counted, unavailable))
             wakes_on += (*unavailable.having, *([_ITSELF_OUT] if own else []))
         size = 0
@@ -110,16 +90,10 @@ class MaxMaintenance(Budget):
         info |= {"holders": holders.ids} | ({"unavailable": down.ids} if down.size else {})
         if named and max(holders.size, down.size) > named:
             info["listed"] = f"only the first {named}; the Nodes page has all"
-        soonest = min((seconds for seconds in counts_for.values() if seconds > 0), default=inf)
+        soonest = min((seconds for seconds in counts_for.values() if 0 < seconds < inf), default=None)
         halt = f"nodes that are NotReady, cordoned or being removed use up the budget of {info['scope']}"
-        alarm = Hold("unavailable", halt, Awaited.TURN, remedy="see `kubectl get nodes`", stall="unavailable")
-        return Verdict(
-            holders.size + down.size < limit,
-            info,
-            changes_in=None if soonest == inf else soonest,
-            wakes_on=wakes_on,
-            alarm=alarm if down.size >= limit else None,
-        )
+        alarm = _alarm("unavailable", halt) if down.size >= limit else None
+        return Verdict(holders.size + down.size < limit, info, soonest, wakes_on, alarm)
 
     def _counts_for(self, view: View, holding: Query) -> dict[str, float]:
         """Say for how many more seconds each holder counts. Only `skipAfter` needs to read them all."""
@@ -189,43 +163,27 @@ class Stagger(Budget):
 
     def check(self, step: Step) -> Verdict:
         waits, holders = [], []
-        for slot in range(self.parallel):
-            metadata = {"namespace": self.lease_namespace, "name": f"{self.lease_name}-{slot}"}
-            lease = step.view.live(LEASES, "/".join(metadata.values()))
+        for slot, lease in enumerate(self._leases(step.view)):
             if (left := seconds_left(lease, step.now)) < 0:
-                return Verdict(True, {"slot": slot}, claim=self._claim(lease or {"metadata": metadata}, step))
+                claim = held_by(lease, name_of(step.node), self.duration, step.now)
+                earlier = dig(lease, "spec", "leaseTransitions")
+                claim["spec"]["leaseTransitions"] = 0 if earlier is None else earlier + 1
+                return Verdict(True, {"slot": slot}, claim=claim)
             waits.append(left)
-            holders.append(dig(lease, "spec", "holderIdentity"))
-        return Verdict(
-            False, {"availableInSec": [round(w, 1) for w in waits], "holders": holders}, min(waits)
-        )
+            holders.append(lease["spec"].get("holderIdentity"))
+        info = {"availableInSec": [round(wait, 1) for wait in waits], "holders": holders}
+        return Verdict(False, info, min(waits))
 
     def usage(self, view: View, members: Mapping[str, list[Obj]]) -> Iterator[Usage]:
-        leases = [
-            view.live(LEASES, f"{self.lease_namespace}/{self.lease_name}-{slot}")
-            for slot in range(self.parallel)
-        ]
-        holders = [
-            str(dig(lease, "spec", "holderIdentity"))
-            for lease in leases
-            if seconds_left(lease, view.now) >= 0
-        ]
-        yield Usage(
-            f"{len(holders)} of {self.parallel} (Lease {self.lease_name})",
-            len(holders) == self.parallel,
-            holders,
-        )
+        held = [lease["spec"] for lease in self._leases(view) if seconds_left(lease, view.now) >= 0]
+        text = f"{len(held)} of {self.parallel} (Lease {self.lease_name})"
+        yield Usage(text, len(held) == self.parallel, [str(spec.get("holderIdentity")) for spec in held])
 
-    def _claim(self, lease: Obj, step: Step) -> Obj:
-        now, transitions = timestamp(step.now, "microseconds"), dig(lease, "spec", "leaseTransitions")
-        spec = {
-            "holderIdentity": name_of(step.node),
-            "acquireTime": now,
-            "renewTime": now,
-            "leaseDurationSeconds": max(int(self.duration), 1),
-            "leaseTransitions": 0 if transitions is None else transitions + 1,
-        }
-        return lease | {"spec": spec}
+    def _leases(self, view: View) -> Iterator[Obj]:
+        """One that does not exist yet has only its name."""
+        for slot in range(self.parallel):
+            metadata = {"namespace": self.lease_namespace, "name": f"{self.lease_name}-{slot}"}
+            yield view.live(LEASES, "/".join(metadata.values())) or {"metadata": metadata}
 
 
 class HealthyFleet(Budget):
@@ -238,20 +196,16 @@ class HealthyFleet(Budget):
 
     def usage(self, view: View, members: Mapping[str, list[Obj]]) -> Iterator[Usage]:
         verdict = self._judge(view)
-        text = "{notReady} NotReady of {outsideMaintenance} outside maintenance, at most {max}".format(
-            **verdict.info
-        )
-        yield Usage(text, not verdict.passed, view.ids(NODES, index.NOT_READY))
+        text = "{notReady} NotReady of {outsideMaintenance} outside maintenance, at most {max}"
+        yield Usage(text.format(**verdict.info), not verdict.passed, view.ids(NODES, index.NOT_READY))
 
     def _judge(self, view: View) -> Verdict:
-        unready, outside = (
-            view.count(NODES, index.NOT_READY),
-            view.count(NODES) - view.count(NODES, index.HOLDER),
-        )
+        unready = view.count(NODES, index.NOT_READY)
+        outside = view.count(NODES) - view.count(NODES, index.HOLDER)
         info = {"notReady": unready, "outsideMaintenance": outside, "max": f"{self.percent:g}%"}
-        return Verdict(
-            unready * 100 <= outside * self.percent,
-            info,
-            wakes_on=(index.NOT_READY, index.HOLDER, index.ANY_NODE),
-            alarm=_TOO_MANY_DOWN,
-        )
+        is_healthy, alarm = unready * 100 <= outside * self.percent, _alarm("maxNotReady", _TOO_MANY_DOWN)
+        return Verdict(is_healthy, info, None, (index.NOT_READY, index.HOLDER, index.ANY_NODE), alarm)
+
+
+def _alarm(stall: str, cause: str) -> Hold:
+    return Hold(stall, cause, Awaited.TURN, "see `kubectl get nodes`", stall)

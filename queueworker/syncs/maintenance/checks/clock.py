@@ -6,17 +6,9 @@ from zoneinfo import ZoneInfo
 
 from pydantic import PlainValidator
 
-from queueworker.syncs.maintenance.holds import Awaited
-from queueworker.syncs.maintenance.plugin.fields import (
-    Clock,
-    Date,
-    Listed,
-    PeriodWithUnit,
-    Some,
-    Weekday,
-    as_text,
-)
-from queueworker.syncs.maintenance.plugin.kinds import Check, Step, Verdict
+from ..holds import Awaited
+from ..plugin import Check, Step, Verdict
+from ..plugin.fields import Clock, Date, Listed, PeriodWithUnit, Some, Weekday, as_text
 
 DAY = 86400
 _A_MONDAY = datetime(1, 1, 1, tzinfo=UTC)
@@ -79,9 +71,8 @@ class TimeWindow(Check):
         windows = [self._window(day) for day in days if self._opens_on(day)]
         edges = [edge - now.timestamp() for window in windows for edge in window if edge >= now.timestamp()]
         info = {"now": f"{local:%a %H:%M %Z}", "window": f"{self.start:%H:%M}-{self.end:%H:%M}"}
-        return Verdict(
-            any(start < now.timestamp() < end for start, end in windows), info, min(edges, default=None)
-        )
+        is_open = any(start < now.timestamp() < end for start, end in windows)
+        return Verdict(is_open, info, min(edges, default=None))
 
     def _opens_on(self, day: date) -> bool:
         return day.weekday() in self.weekdays and (day.month, day.day) not in self.exclude
@@ -89,6 +80,5 @@ class TimeWindow(Check):
     def _window(self, day: date) -> tuple[float, float]:
         """One that spans midnight belongs to the day it starts on."""
         last_day, zone = day + timedelta(days=self.end < self.start), self.time_zone or UTC
-        return datetime.combine(day, self.start, zone).timestamp(), datetime.combine(
-            last_day, self.end, zone
-        ).timestamp()
+        start, end = datetime.combine(day, self.start, zone), datetime.combine(last_day, self.end, zone)
+        return start.timestamp(), end.timestamp()

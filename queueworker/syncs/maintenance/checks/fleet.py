@@ -6,13 +6,12 @@ from typing import Annotated
 from pydantic import Field
 from semver import Version
 
-from queueworker.contract.view import View, label_tag
+from queueworker.contract import View, label_tag
 from queueworker.errors import QueueworkerError
 from queueworker.kube.objects import NODES, Obj, dig, labels_of, name_of
-from queueworker.syncs.maintenance.plugin.fields import Positive, Required
-from queueworker.syncs.maintenance.plugin.kinds import Check, Step, Verdict
-from queueworker.syncs.maintenance.record import index, state
-from queueworker.syncs.maintenance.record.node_record import PREFERS_OPERATIONAL
+from ..plugin import Check, Step, Verdict
+from ..plugin.fields import Positive, Required
+from ..record import PREFERS_OPERATIONAL, index, state
 
 _PODS_KNOWN_FOR = 60
 _LONGEST_LOOK = 1
@@ -28,9 +27,8 @@ class NodeCount(Check):
 
     def check(self, step: Step) -> Verdict:
         current = step.view.count(NODES)
-        return Verdict(
-            current >= self.count, {"current": current, "expected": self.count}, wakes_on=(index.ANY_NODE,)
-        )
+        info = {"current": current, "expected": self.count}
+        return Verdict(current >= self.count, info, wakes_on=(index.ANY_NODE,))
 
 
 class ClusterSemver(Check):
@@ -49,14 +47,10 @@ class ClusterSemver(Check):
         return Verdict(Version.parse(own) < highest, {"own": own, "max": str(highest)}, wakes_on=wakes_on)
 
     def _highest(self, view: View, profile: str | None) -> Version:
-        versions = [
-            version
-            for version in label_values(view, self.key)
-            if not profile
-            or set(view.ids(NODES, index.member(profile))).intersection(
-                view.ids(NODES, label_tag(self.key, version))
-            )
-        ]
+        versions = label_values(view, self.key)
+        if profile:
+            members = set(view.ids(NODES, index.member(profile)))
+            versions = [v for v in versions if members.intersection(view.ids(NODES, label_tag(self.key, v)))]
         return max(map(Version.parse, filter(Version.is_valid, [*versions, "0.1.0"])))
 
 
@@ -90,15 +84,11 @@ def _look_at_peers(view: View, profile: str) -> Verdict:
 
 
 def _has_sensitive_pod(view: View, node: str) -> bool:
-    return bool(
-        view.answers.recent(
-            ["affinity", node], _PODS_KNOWN_FOR, lambda: any(map(_is_sensitive, view.pods_on(node)))
-        )
-    )
+    question, recent = ["affinity", node], view.answers.recent
+    return bool(recent(question, _PODS_KNOWN_FOR, lambda: any(map(_is_sensitive, view.pods_on(node)))))
 
 
 def _is_sensitive(pod: Obj) -> bool:
     terms = dig(pod, "spec", "affinity", "nodeAffinity", "preferredDuringSchedulingIgnoredDuringExecution")
-    return any(
-        PREFERS_OPERATIONAL in (dig(term, "preference", "matchExpressions") or ()) for term in terms or ()
-    )
+    preferences = (dig(term, "preference", "matchExpressions") or () for term in terms or ())
+    return any(PREFERS_OPERATIONAL in expressions for expressions in preferences)

@@ -5,11 +5,11 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from queueworker.contract.view import View
+from queueworker.contract import View
 from queueworker.kube.objects import PODS, annotations_of, condition_of, dig, id_of, labels_of, name_of
 from queueworker.kube.scheduling import taints_of
-from queueworker.syncs.maintenance.plugin.fields import Effect, LabelKey, Required, Selectors, Text
-from queueworker.syncs.maintenance.plugin.kinds import Check, Step, Verdict
+from ..plugin import Check, Step, Verdict
+from ..plugin.fields import Effect, LabelKey, Required, Selectors, Text
 
 _PODS_KNOWN_FOR = 3
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
@@ -49,9 +49,8 @@ class HasTaint(Check):
 
     def check(self, step: Step) -> Verdict:
         effects = [taint["effect"] for taint in taints_of(step.node) if taint["key"] == self.key]
-        return Verdict(
-            any(self.effect in (None, each) for each in effects), {"key": self.key, "effects": effects}
-        )
+        has_it = any(self.effect in (None, each) for each in effects)
+        return Verdict(has_it, {"key": self.key, "effects": effects})
 
 
 class NoPods(Check):
@@ -62,10 +61,8 @@ class NoPods(Check):
     selector: Annotated[Selectors, Field(min_length=1)]
 
     def check(self, step: Step) -> Verdict:
-        node = name_of(step.node)
-        pods = sorted(
-            {id for each in self.selector for id in _pods_by_node(step.view, each.text).get(node, ())}
-        )
+        found = (_pods_by_node(step.view, each.text).get(name_of(step.node), ()) for each in self.selector)
+        pods = sorted({id for ids in found for id in ids})
         return Verdict(not pods, {"pods": pods[:20]}, _PODS_KNOWN_FOR if pods else None)
 
 

@@ -7,10 +7,9 @@ from pydantic import Field, PlainValidator
 from queueworker.errors import QueueworkerError
 from queueworker.kube.objects import Obj
 from queueworker.logs import redact
-from queueworker.syncs.maintenance.languages.expressions import Expression
-from queueworker.syncs.maintenance.plugin import endpoints
-from queueworker.syncs.maintenance.plugin.fields import Required, Text, as_text
-from queueworker.syncs.maintenance.plugin.kinds import Check, Step, Verdict
+from ..languages.expressions import Expression
+from ..plugin import Check, Step, Verdict, endpoints
+from ..plugin.fields import Required, Text, as_text
 
 _SHARED_FOR = 3
 
@@ -59,9 +58,7 @@ class PrometheusInstant(Check):
 
     def _value_if_empty(self, warnings: list[str]) -> float:
         if self.if_empty is None:
-            raise QueueworkerError(
-                "the query must give one sample, but gave none; set ifEmpty if that is fine"
-            )
+            raise QueueworkerError("the query must give one sample, but gave none; set ifEmpty to allow that")
         if warnings:  # A store that did not answer may hold the very alert that the query asks for.
             raise QueueworkerError(f"the query gave no sample, but a warning: {warnings[0][:200]}")
         return self.if_empty

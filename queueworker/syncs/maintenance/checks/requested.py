@@ -3,11 +3,11 @@
 from datetime import datetime
 from math import inf
 
-from queueworker.contract.view import View
+from queueworker.contract import View
 from queueworker.errors import QueueworkerError
 from queueworker.formats.times import parse_duration
 from queueworker.kube.objects import Obj, Resource, dig, is_deleting, name_of, pick
-from queueworker.syncs.maintenance.plugin.kinds import Check, Step, Verdict
+from ..plugin import Check, Step, Verdict
 
 REQUESTS = Resource("queueworker.dev/v1alpha1", "maintenancerequests")
 NO_CRD = "the CRD MaintenanceRequest is missing or off limits; apply helm/crds/, or run `queueworker install`"
@@ -30,11 +30,9 @@ def seconds_left(request: Obj, now: datetime) -> float:
     duration, since = dig(request, "spec", "duration"), dig(request, "status", "readySince")
     if is_deleting(request):
         return 0
-    return (
-        parse_duration(duration) - (now - datetime.fromisoformat(since)).total_seconds()
-        if duration and since
-        else inf
-    )
+    if not (duration and since):
+        return inf
+    return parse_duration(duration) - (now - datetime.fromisoformat(since)).total_seconds()
 
 
 class Requested(Check):

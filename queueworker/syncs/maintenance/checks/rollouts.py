@@ -6,14 +6,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from queueworker.contract.view import View
+from queueworker.contract import View
 from queueworker.formats.times import format_duration
 from queueworker.kube.objects import NODES, Obj, digest
-from queueworker.syncs.maintenance.holds import Awaited, Hold
-from queueworker.syncs.maintenance.plugin.fields import Duration, Limit, Period, Selectors, limit_for
-from queueworker.syncs.maintenance.plugin.kinds import Budget, Step, Usage, Verdict
-from queueworker.syncs.maintenance.record import index, waves
-from queueworker.syncs.maintenance.record.state import IN_MAINTENANCE, REQUIRED
+from ..holds import Awaited, Hold
+from ..plugin import Budget, Step, Usage, Verdict
+from ..plugin.fields import Duration, Limit, Period, Selectors, limit_for
+from ..record import IN_MAINTENANCE, REQUIRED, index, waves
 
 HALTED = "halted"
 
@@ -48,30 +47,18 @@ class Wave(RolloutCheck):
         soaking = max((self.soak - waves.seconds_since_left(tag, step.now) for tag in lefts), default=0)
         gathering = self.gather - step.elapsed
         info = {"wave": own + 1, "of": self.name_of(own), "nodesAhead": ahead}
-        info |= {
-            f"{what}Seconds": round(left)
-            for what, left in (("soak", soaking), ("gather", gathering))
-            if left > 0
-        }
+        waits = {"soakSeconds": soaking, "gatherSeconds": gathering}
+        info |= {name: round(left) for name, left in waits.items() if left > 0}
         wait = max(soaking, gathering)
         wakes_on = (*busy, *(index.in_state(profile, name) for name in (REQUIRED, IN_MAINTENANCE)))
         return Verdict(not ahead and wait <= 0, info, wait if wait > 0 else None, wakes_on)
 
     def usage(self, view: View, members: Mapping[str, list[Obj]]) -> Iterator[Usage]:
+        texts = self.texts
         for profile in members:
-            counts = [
-                view.count(NODES, waves.busy(profile, self.texts, wave))
-                for wave in range(len(self.selectors) + 1)
-            ]
-            turn = next(
-                (
-                    f"is at {self.name_of(wave)}, with {count} left"
-                    for wave, count in enumerate(counts)
-                    if count
-                ),
-                "is idle",
-            )
-            yield Usage(f"{turn} (profile {profile})", False)
+            counts = [view.count(NODES, waves.busy(profile, texts, n)) for n in range(len(texts) + 1)]
+            turns = (f"is at {self.name_of(n)}, with {count} left" for n, count in enumerate(counts) if count)
+            yield Usage(f"{next(turns, 'is idle')} (profile {profile})", False)
 
     def _untagged(self, view: View, profile: str) -> list[int]:
         """Give the wave of each busy node that lacks a copy of these selectors, as just after an edit."""
@@ -88,11 +75,8 @@ class NoneOverdue(RolloutCheck):
     def usage(self, view: View, members: Mapping[str, list[Obj]]) -> Iterator[Usage]:
         for profile in members:
             verdict, limit = self._judge(view, profile), format_duration(self.after)
-            text = (
-                f"allows {limit} in maintenance"
-                if verdict.passed
-                else f"halts the rollout, after {limit} or a failed action"
-            )
+            halted = f"halts the rollout, after {limit} or a failed action"
+            text = f"allows {limit} in maintenance" if verdict.passed else halted
             limit = index.admitted(profile, view.now - timedelta(seconds=self.after))
             tags = [tag for tag in view.tags(NODES, index.admitted(profile)) if tag < limit]
             names = {name for tag in (*tags, index.failed(profile)) for name in view.ids(NODES, tag)}
@@ -104,17 +88,13 @@ class NoneOverdue(RolloutCheck):
             left = self.after - (view.now.timestamp() - float(oldest.rpartition(":")[2]))
             overdue = view.ids(NODES, oldest) if left < 0 else []
         causes = [f"an action has failed on {name}" for name in failed]
-        causes += [
-            f"{name} has been in maintenance for more than {format_duration(self.after)}" for name in overdue
-        ]
-        remedy = f"see `queueworker explain {[*failed, *overdue][0]}`" if causes else ""
-        return Verdict(
-            not causes,
-            {"overdue": overdue[:20], "failed": failed[:20]},
-            changes_in=None if overdue else left,
-            wakes_on=(index.in_state(profile, IN_MAINTENANCE), index.failed(profile)),
-            alarm=_halt(profile, causes[0], remedy) if causes else None,
-        )
+        limit = format_duration(self.after)
+        causes += [f"{name} has been in maintenance for more than {limit}" for name in overdue]
+        culprits = [*failed, *overdue]
+        halt = _halt(profile, causes[0], f"see `queueworker explain {culprits[0]}`") if causes else None
+        info = {"overdue": overdue[:20], "failed": failed[:20]}
+        wakes_on = (index.in_state(profile, IN_MAINTENANCE), index.failed(profile))
+        return Verdict(not causes, info, None if overdue else left, wakes_on, halt)
 
 
 class MaxWaiting(RolloutCheck):
@@ -126,18 +106,13 @@ class MaxWaiting(RolloutCheck):
     def usage(self, view: View, members: Mapping[str, list[Obj]]) -> Iterator[Usage]:
         for profile in members:
             verdict = self._judge(view, profile)
-            yield Usage(
-                "{waiting} of {limit} waiting".format(**verdict.info) + f" (profile {profile})",
-                not verdict.passed,
-            )
+            text = "{waiting} of {limit} waiting".format(**verdict.info)
+            yield Usage(f"{text} (profile {profile})", not verdict.passed)
 
     def _judge(self, view: View, profile: str) -> Verdict:
         tags = (index.in_state(profile, REQUIRED), index.member(profile))
         waiting, members = (view.count(NODES, tag) for tag in tags)
         limit = limit_for(self.max, members)
-        halt = _halt(
-            profile,
-            f"more than {self.max} of its nodes need maintenance at once",
-            "find their common cause, or raise `max`",
-        )
+        why = f"more than {self.max} of its nodes need maintenance at once"
+        halt = _halt(profile, why, "find their common cause, or raise `max`")
         return Verdict(waiting <= limit, {"waiting": waiting, "limit": limit}, wakes_on=tags, alarm=halt)

@@ -7,19 +7,14 @@ from typing import TypeVar
 
 from queueworker.formats.yamlfile import Location
 from queueworker.kube.objects import Obj, labels_of
-from queueworker.syncs.maintenance.checks.budgets import MaxMaintenance
-from queueworker.syncs.maintenance.checks.requested import Requested
-from queueworker.syncs.maintenance.languages.expressions import Expression
-from queueworker.syncs.maintenance.notify.schedules import Schedule
-from queueworker.syncs.maintenance.plugin.kinds import Check, Notifier, Step
-from queueworker.syncs.maintenance.record.node_record import profiles_named
-from queueworker.syncs.maintenance.record.state import (
-    IN_MAINTENANCE,
-    REQUIRED,
-    STATES,
-)
-from queueworker.syncs.maintenance.settings import Settings
-from queueworker.syncs.maintenance.triggers import AnyTrigger, Eviction
+from ..checks.budgets import MaxMaintenance
+from ..checks.requested import Requested
+from ..languages.expressions import Expression
+from ..notify.schedules import Schedule
+from ..plugin import Check, Notifier, Step
+from ..record import IN_MAINTENANCE, REQUIRED, STATES, profiles_named
+from ..settings import Settings
+from ..triggers import AnyTrigger, Eviction
 
 C = TypeVar("C", bound=Check)
 
@@ -91,7 +86,7 @@ class Config:
 
     def checks_in(self, profile: str, kind: type[C]) -> dict[str, C]:
         """Give the checks of one type that a profile uses."""
-        return {name: check for name, check in self._used[profile].items() if isinstance(check, kind)}
+        return {name: c for name, c in self._used.get(profile, {}).items() if isinstance(c, kind)}
 
     @cached_property
     def _used(self) -> dict[str, dict[str, Check]]:
@@ -132,6 +127,5 @@ class Config:
 
     def cordons_by(self, profile: str, state: str) -> bool:
         """Say whether the profile may have cordoned a node by the time that it is in this state."""
-        return self.drains_to_leave(profile, state) or bool(
-            self.evictions(self.way_to(profile, state)) - {"uncordon"}
-        )
+        evictions = self.evictions(self.way_to(profile, state))
+        return bool(evictions - {"uncordon"}) or self.drains_to_leave(profile, state)

@@ -4,12 +4,14 @@ from functools import cached_property
 from pathlib import Path
 
 from queueworker import logs
-from queueworker.contract.files import Files, InForce, Validation
+from queueworker.contract import Files, InForce, Validation
 from queueworker.errors import UsageError
 from queueworker.formats import yamlfile
-from queueworker.syncs.maintenance.file import loader
-from queueworker.syncs.maintenance.file.config import Config
-from queueworker.syncs.maintenance.settings import Settings
+from ..settings import Settings
+from . import loader
+from .config import Config
+
+_REJECTED = "the maintenance file was rejected, and the last good one stays in force"
 
 
 class ConfigFile(Files):
@@ -37,10 +39,7 @@ class ConfigFile(Files):
         try:
             self.config, self._rejected = self._load(self._tried), None
         except UsageError as error:
-            cause = str(error).splitlines()[0]
-            self._rejected = (
-                f"the maintenance file was rejected, and the last good one stays in force: {cause}"
-            )
+            self._rejected = f"{_REJECTED}: {str(error).splitlines()[0]}"
             logs.warning("config-rejected", error=str(error))
         else:
             logs.info("config-reloaded", version=self.config.version)

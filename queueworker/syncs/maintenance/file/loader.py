@@ -13,20 +13,20 @@ from queueworker.formats.schema import Section, problems, unknown_keys
 from queueworker.formats.selectors import LABEL_VALUE
 from queueworker.formats.yamlfile import Finding, Location
 from queueworker.kube.objects import Obj, digest, pick
-from queueworker.syncs.maintenance.checks.budgets import AnyLabel, HealthyFleet, MaxMaintenance
-from queueworker.syncs.maintenance.checks.requested import Requested
-from queueworker.syncs.maintenance.file import locks
-from queueworker.syncs.maintenance.file.config import Config, Profile, State, Transition
-from queueworker.syncs.maintenance.file.pitfalls import pitfalls
-from queueworker.syncs.maintenance.file.registry import BUILT_IN, plugin_class
-from queueworker.syncs.maintenance.file.variables import Variables
-from queueworker.syncs.maintenance.languages.expressions import Expression
-from queueworker.syncs.maintenance.languages.interpolation import interpolate
-from queueworker.syncs.maintenance.notify.schedules import SCHEDULES
-from queueworker.syncs.maintenance.plugin.fields import Listed, Period, Text, as_text
-from queueworker.syncs.maintenance.record.state import IN_MAINTENANCE, STATES
-from queueworker.syncs.maintenance.settings import Settings
-from queueworker.syncs.maintenance.triggers import RunOnNode
+from ..checks.budgets import AnyLabel, HealthyFleet, MaxMaintenance
+from ..checks.requested import Requested
+from ..languages.expressions import Expression
+from ..languages.interpolation import interpolate
+from ..notify.schedules import SCHEDULES
+from ..plugin.fields import Listed, Period, Text, as_text
+from ..record import IN_MAINTENANCE, STATES
+from ..settings import Settings
+from ..triggers import RunOnNode
+from . import locks
+from .config import Config, Profile, State, Transition
+from .pitfalls import pitfalls
+from .registry import BUILT_IN, plugin_class
+from .variables import Variables
 
 S = TypeVar("S", bound=Section)
 T = TypeVar("T")
@@ -119,26 +119,21 @@ class _Loader:
         """Close the gaps in its budgets that only the whole file shows, and warn of those that stay open."""
         for name, check in list(config.checks.items()):
             if isinstance(check, MaxMaintenance) and check.profile not in ("", *config.profiles):
-                problem = (
-                    f'no profile is named "{check.profile}"{did_you_mean(check.profile, config.profiles)}'
-                )
-                self._warn(
-                    (*self._checks_at[name], "config", "profile"), f"{problem}, so it counts every node"
-                )
+                at = (*self._checks_at[name], "config", "profile")
+                self._warn(at, f"{_no_profile(check.profile, config)}, so it counts every node")
                 self._instances["check"][name] = check.model_copy(update={"profile": ""})
             elif isinstance(check, AnyLabel):
                 check.lock(set(locks.owners(config, name, check)))
         for name in (name for name in config.settings.default_profiles if name not in config.profiles):
-            problem = f'no profile is named "{name}"{did_you_mean(name, config.profiles)}'
+            problem = _no_profile(name, config)
             self._warn(("profiles",), f"{problem}, though the setting maintenance.defaultProfiles names it")
         for at, problem in pitfalls(config, self._checks_at):
             self._warn(at, problem)
         return config
 
     def _instance(self, kind: str, data: object, at: Location) -> None:
-        fields = self._mapping(
-            data, at, "type", "name", "config", *(["schedule"] if kind == "notify" else [])
-        )
+        known = ["type", "name", "config", *(["schedule"] if kind == "notify" else [])]
+        fields = self._mapping(data, at, *known)
         name = self._name(fields, at, self._instances[kind])
         model = self._field(fields, at, "type", lambda text: plugin_class(kind, text))
         plugin = self._section(model, fields.get("config"), (*at, "config")) if model else None
@@ -160,11 +155,9 @@ class _Loader:
     def _state(self, data: object, at: Location) -> State:
         fields = self._mapping(data, at, "enter", "notify", "transitions")
         listed = self._items(fields.get("transitions"), (*at, "transitions"))
-        return State(
-            self._chain(fields, at, "enter", "trigger"),
-            self._chain(fields, at, "notify", "notify"),
-            [transition for where, item in listed if (transition := self._transition(item, where))],
-        )
+        enter = self._chain(fields, at, "enter", "trigger")
+        notify = self._chain(fields, at, "notify", "notify")
+        return State(enter, notify, [way for where, item in listed if (way := self._transition(item, where))])
 
     def _transition(self, data: object, at: Location) -> Transition | None:
         fields = self._mapping(data, at, "check", "next", "trigger", "interrupts")
@@ -180,11 +173,8 @@ class _Loader:
         releases = target not in at and any(isinstance(each, Requested) for each in negated)
         enters = target == IN_MAINTENANCE and target not in at
         also = (_MAX_NOT_READY,) if enters and self._settings.max_not_ready is not None else ()
-        return (
-            Transition(check, target, triggers, at, flags.interrupts or releases, also)
-            if check and target
-            else None
-        )
+        interrupts = flags.interrupts or releases
+        return Transition(check, target, triggers, at, interrupts, also) if check and target else None
 
     def _chain(self, fields: Obj, at: Location, key: str, kind: str) -> list[str]:
         text = self._field(fields, at, key, str) if fields.get(key) not in (None, "") else None
@@ -192,10 +182,8 @@ class _Loader:
         self._defined(names, kind, (*at, key))
         if IN_MAINTENANCE not in (*at, fields.get("next")):
             for name in (name for name in names if isinstance(self._instances[kind].get(name), RunOnNode)):
-                self._error(
-                    (*at, key),
-                    f"{name} can run only on a node that holds a place; move it to {IN_MAINTENANCE}",
-                )
+                problem = f"{name} can run only on a node that holds a place; move it to {IN_MAINTENANCE}"
+                self._error((*at, key), problem)
         return names
 
     def _defined(self, names: list[str], kind: str, at: Location) -> None:
@@ -265,6 +253,10 @@ class _Loader:
 
     def _warn(self, at: Location, problem: str) -> None:
         self.findings.append(self._document.warning(at, problem))
+
+
+def _no_profile(name: str, config: Config) -> str:
+    return f'no profile is named "{name}"{did_you_mean(name, config.profiles)}'
 
 
 def _fits_the_profile_label(name: str) -> bool:

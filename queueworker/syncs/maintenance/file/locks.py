@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from queueworker.syncs.maintenance.checks.budgets import AnyLabel
-from queueworker.syncs.maintenance.file.config import Config
-from queueworker.syncs.maintenance.record import index
-from queueworker.syncs.maintenance.record.state import OPERATIONAL
-from queueworker.syncs.maintenance.triggers import AlterLabel
+from ..checks.budgets import AnyLabel
+from ..record import OPERATIONAL, index
+from ..triggers import AlterLabel
+from .config import Config
 
 
 def leaves_set(config: Config, lock: AnyLabel, triggers: list[str]) -> bool | None:
@@ -29,9 +28,7 @@ def owners(config: Config, name: str, lock: AnyLabel) -> Iterator[str]:
             yield index.entering(profile, target)
         yield from (index.will_run(t) for t in guarded.triggers if leaves_set(config, lock, [t]))
         for after, rules in config.profiles[profile].items():
-            if "uncordon" in config.evictions(
-                rules.enter
-            ):  # It may remove the label a pass before it uncordons.
+            if "uncordon" in config.evictions(rules.enter):  # The label may go a pass before the cordon does.
                 yield index.entering(profile, after)
         held_throughout = all(
             leaves_set(config, lock, config.way_in(profile, transition)) is (transition.next == target)

@@ -5,11 +5,11 @@ from difflib import get_close_matches
 from itertools import product
 
 from queueworker.formats.yamlfile import Location
-from queueworker.syncs.maintenance.checks.budgets import AnyLabel, MaxMaintenance, Stagger
-from queueworker.syncs.maintenance.file.config import Config, Transition
-from queueworker.syncs.maintenance.file.locks import leaves_set
-from queueworker.syncs.maintenance.record.state import IN_MAINTENANCE, REQUIRED
-from queueworker.syncs.maintenance.triggers import AlterLabel
+from ..checks.budgets import AnyLabel, MaxMaintenance, Stagger
+from ..record import IN_MAINTENANCE, REQUIRED
+from ..triggers import AlterLabel
+from .config import Config, Transition
+from .locks import leaves_set
 
 _MOST_COMBINED = 10
 
@@ -40,19 +40,14 @@ def _loose_ends(config: Config, profile: str, state: str, transition: Transition
     evictions = config.evictions(way_in)
     budgets = [config.checks[name] for name in transition.check.names]
     counts_cordons = any(isinstance(each, MaxMaintenance) and each.count_unavailable for each in budgets)
-    if (
-        counts_cordons
-        and state == REQUIRED
-        and config.evictions(config.way_to(profile, state)) - {"uncordon"}
-    ):
+    cordons_waiters = state == REQUIRED and config.evictions(config.way_to(profile, state)) - {"uncordon"}
+    if counts_cordons and cordons_waiters:
         yield "counts unavailable nodes, but the profile cordons nodes that wait, so they hold each other up"
     if "drain" in evictions and IN_MAINTENANCE not in (state, transition.next):
         yield f"drains a node that is not {IN_MAINTENANCE}, where maxMaintenance does not count it"
     elif state == IN_MAINTENANCE and config.cordons_by(profile, state) and "uncordon" not in evictions:
         yield "frees the node's place and leaves it cordoned; add a trigger that uncordons"
-    elif state == IN_MAINTENANCE and "drain" in config.evictions(
-        config.profiles[profile][transition.next].enter
-    ):
+    elif state == IN_MAINTENANCE and "drain" in config.evictions(way_in[len(transition.triggers) :]):
         yield f"drains a node that has left {IN_MAINTENANCE}, where maxMaintenance does not count it"
     of_profile = [config.way_in(profile, t) for other, _, t in config.transitions() if other == profile]
     for name in sorted(transition.check.negated):
@@ -62,30 +57,24 @@ def _loose_ends(config: Config, profile: str, state: str, transition: Transition
                 yield f"{name} is no lock here, since this way in does not leave the label {lock.key} set"
 
 
-def _ways_around(
-    config: Config, profile: str, transition: Transition, rivals: list[Transition]
-) -> Iterator[str]:
-    names = list(dict.fromkeys(name for t in (*rivals, transition) for name in t.check.names))
+def _ways_around(config: Config, profile: str, way: Transition, rivals: list[Transition]) -> Iterator[str]:
+    names = list(dict.fromkeys(name for t in (*rivals, way) for name in t.check.names))
     # What each budget answers once a node of this profile has used it up.
     when_full: dict[str, bool] = {}
     for name in names:
-        check = config.checks[name]
-        if isinstance(check, AnyLabel) and leaves_set(config, check, config.way_in(profile, transition)):
-            when_full[name] = True
-        elif isinstance(check, Stagger) or (
-            isinstance(check, MaxMaintenance) and check.profile in ("", profile)
-        ):
-            when_full[name] = False
+        match config.checks[name]:
+            case AnyLabel() as lock if leaves_set(config, lock, config.way_in(profile, way)):
+                when_full[name] = True
+            case Stagger():
+                when_full[name] = False
+            case MaxMaintenance() as budget if budget.profile in ("", profile):
+                when_full[name] = False
     free = [name for name in names if name not in when_full]
     if not when_full:
         if others := [name for name in names if config.checks[name].is_budget]:
             yield f"{', '.join(others)} does not count the nodes that enter here, so any number can"
     elif len(free) <= _MOST_COMBINED:
-        cases = (
-            when_full | dict(zip(free, case, strict=True))
-            for case in product((False, True), repeat=len(free))
-        )
-        if any(
-            transition.check.holds(case) and not any(t.check.holds(case) for t in rivals) for case in cases
-        ):
+        answers = product((False, True), repeat=len(free))
+        cases = (when_full | dict(zip(free, each, strict=True)) for each in answers)
+        if any(way.check.holds(case) and not any(t.check.holds(case) for t in rivals) for case in cases):
             yield f"can win while {', '.join(when_full)} has no room; give a bypass its own transition"

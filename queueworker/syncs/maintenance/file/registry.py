@@ -5,58 +5,28 @@ from typing import Any
 
 from queueworker.contract.node_sync import plugin_from
 from queueworker.errors import did_you_mean
-from queueworker.syncs.maintenance import triggers
-from queueworker.syncs.maintenance.checks import (
-    agent,
-    budgets,
-    clock,
-    fleet,
-    node,
-    prometheus,
-    requested,
-    rollouts,
-)
-from queueworker.syncs.maintenance.notify import mail, slack, webhook
-from queueworker.syncs.maintenance.plugin.kinds import Check, Notifier, Plugin, Trigger
+from ..checks import agent, budgets, clock, fleet, node, prometheus, requested, rollouts
+from ..notify import mail, slack, webhook
+from ..plugin import Check, Notifier, Plugin, Trigger
+from ..triggers import AlterAnnotation, AlterFinalizer, AlterLabel, AlterTaint, Eviction, RunOnNode
 
-BUILT_IN: dict[str, dict[str, type[Plugin]]] = {
-    "check": {
-        "actionFailed": agent.ActionFailed,
-        "affinity": fleet.Affinity,
-        "anyLabel": budgets.AnyLabel,
-        "clusterSemver": fleet.ClusterSemver,
-        "condition": node.Condition,
-        "hasAnnotation": node.HasAnnotation,
-        "hasLabel": node.HasLabel,
-        "hasTaint": node.HasTaint,
-        "maxMaintenance": budgets.MaxMaintenance,
-        "maxWaiting": rollouts.MaxWaiting,
-        "nodeCount": fleet.NodeCount,
-        "noneOverdue": rollouts.NoneOverdue,
-        "noPods": node.NoPods,
-        "prometheusInstant": prometheus.PrometheusInstant,
-        "rebootRequired": agent.RebootRequired,
-        "requested": requested.Requested,
-        "stagger": budgets.Stagger,
-        "timeWindow": clock.TimeWindow,
-        "wait": clock.Wait,
-        "waitExclude": clock.WaitExclude,
-        "wave": rollouts.Wave,
-    },
-    "trigger": {
-        "alterAnnotation": triggers.AlterAnnotation,
-        "alterFinalizer": triggers.AlterFinalizer,
-        "alterLabel": triggers.AlterLabel,
-        "alterTaint": triggers.AlterTaint,
-        "eviction": triggers.Eviction,
-        "runOnNode": triggers.RunOnNode,
-    },
-    "notify": {
-        "mail": mail.Mail,
-        "slack": slack.Slack,
-        "slackThread": slack.SlackThread,
-        "webhook": webhook.Webhook,
-    },
+
+def _by_type(*classes: type[Plugin]) -> dict[str, type[Plugin]]:
+    """The file names a type as its class is named, but for the first letter."""
+    return {each.__name__[0].lower() + each.__name__[1:]: each for each in classes}
+
+
+BUILT_IN = {
+    "check": _by_type(
+        *(node.HasLabel, node.HasAnnotation, node.HasTaint, node.Condition, node.NoPods),
+        *(agent.RebootRequired, agent.ActionFailed, requested.Requested, prometheus.PrometheusInstant),
+        *(clock.Wait, clock.WaitExclude, clock.TimeWindow),
+        *(fleet.NodeCount, fleet.ClusterSemver, fleet.Affinity),
+        *(budgets.MaxMaintenance, budgets.Stagger, budgets.AnyLabel),
+        *(rollouts.Wave, rollouts.NoneOverdue, rollouts.MaxWaiting),
+    ),
+    "trigger": _by_type(AlterLabel, AlterAnnotation, AlterFinalizer, AlterTaint, Eviction, RunOnNode),
+    "notify": _by_type(mail.Mail, slack.Slack, slack.SlackThread, webhook.Webhook),
 }
 _ENTRY_POINTS: dict[str, tuple[str, Any]] = {
     "check": ("queueworker.checks", Check),
@@ -75,7 +45,5 @@ def plugin_class(kind: str, name: str) -> type[Plugin]:
         found: type[Plugin] = plugin_from(installed[name], base)
         return found
     if name in _VENDOR:
-        raise ValueError(
-            f"{name} is specific to SAP's platform and not included; remove it, or add it as a plugin"
-        )
+        raise ValueError(f"{name} is specific to SAP's platform; remove it, or add it as a plugin")
     raise ValueError(f'unknown {kind} type "{name}"{did_you_mean(name, [*BUILT_IN[kind], *installed.names])}')

@@ -2,8 +2,8 @@
 
 import os
 
-from queueworker.syncs.maintenance.languages.interpolation import MAX_DEPTH, interpolate
-from queueworker.syncs.maintenance.plugin.fields import as_text
+from ..languages.interpolation import MAX_DEPTH, interpolate
+from ..plugin.fields import as_text
 
 
 class Variables:

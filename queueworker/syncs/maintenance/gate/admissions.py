@@ -6,18 +6,16 @@ budgets of each such move again, one move at a time, counting every earlier one.
 
 from collections.abc import Iterable
 
-from queueworker.contract.sync import Refused
-from queueworker.contract.view import View
+from queueworker.contract import Refused, View
 from queueworker.errors import QueueworkerError
 from queueworker.kube.objects import Obj
-from queueworker.syncs.maintenance.file.config import Config, Transition
-from queueworker.syncs.maintenance.gate.guards import Deed, holds_before
-from queueworker.syncs.maintenance.gate.situation import Situation
-from queueworker.syncs.maintenance.gate.transitions import Ruling, judge
-from queueworker.syncs.maintenance.holds import Awaited
-from queueworker.syncs.maintenance.plugin.kinds import Verdict
-from queueworker.syncs.maintenance.record.draft import Draft
-from queueworker.syncs.maintenance.record.state import IN_MAINTENANCE, ProfileState
+from ..file.config import Config, Transition
+from ..holds import Awaited
+from ..plugin import Verdict
+from ..record import IN_MAINTENANCE, Draft, ProfileState
+from .guards import Deed, holds_before
+from .situation import Situation
+from .transitions import Ruling, judge
 
 
 def is_needed(winner: Ruling) -> bool:

@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from enum import Flag, auto
 
-from queueworker.contract.pauses import CONFIG_MAP, Pauses
+from queueworker.contract import CONFIG_MAP, Pauses
 from queueworker.formats.times import format_duration
 from queueworker.kube.objects import CONFIG_MAPS, NODES, uid_of
-from queueworker.syncs.maintenance.checks.agent import FIND_THE_AGENT, agent_of
-from queueworker.syncs.maintenance.gate import loops
-from queueworker.syncs.maintenance.gate.situation import Situation
-from queueworker.syncs.maintenance.holds import Awaited, Hold
-from queueworker.syncs.maintenance.record.draft import Draft
+from ..checks.agent import FIND_THE_AGENT, agent_of
+from ..holds import Awaited, Hold
+from ..record import Draft
+from . import loops
+from .situation import Situation
 
 PAUSE, CORDON = "pause", "cordon"
 
@@ -39,9 +39,8 @@ def not_paused(now: Situation) -> Hold | None:
 
 
 def one_profile_at_a_time(now: Situation) -> Hold | None:
-    return (
-        Hold("oneProfile", "another profile is in maintenance", Awaited.TURN) if now.in_maintenance else None
-    )
+    hold = Hold("oneProfile", "another profile is in maintenance", Awaited.TURN)
+    return hold if now.in_maintenance else None
 
 
 def not_in_a_loop(now: Situation) -> Hold | None:
@@ -60,6 +59,11 @@ def agent_is_there(now: Situation) -> Hold | None:
     if agent_of(now.stored.node, now.view) and now.chain and now.chain.agent:
         return None
     return Hold("agent", "no agent has reported", Awaited.NODE, FIND_THE_AGENT)
+
+
+def is_the_same_node(now: Situation) -> Hold | None:
+    is_same = uid_of(now.node) == uid_of(now.stored.node)
+    return None if is_same else Hold("gone", "the Node was deleted", Awaited.NODE)
 
 
 def work_is_recorded(now: Situation) -> Hold | None:
@@ -81,9 +85,8 @@ def still_cordoned(now: Situation) -> Hold | None:
     is_draining = now.chain and now.config.evictions(now.chain.triggers[:1])
     if record.cordoned or not (is_draining or record.drained or (record.place and record.place.cordoned)):
         return None
-    return Hold(
-        CORDON, "someone uncordoned the node", Awaited.PERSON, f"`kubectl cordon {now.name}` lets it go on"
-    )
+    remedy = f"`kubectl cordon {now.name}` lets it go on"
+    return Hold(CORDON, "someone uncordoned the node", Awaited.PERSON, remedy)
 
 
 def still_empty(now: Situation) -> Hold | None:
@@ -91,7 +94,7 @@ def still_empty(now: Situation) -> Hold | None:
     if not (trigger := now.record.spoiled_drain):
         return None
     cause = "the node was uncordoned after its drain, so pods may be back"
-    if trigger in now.config.triggers:
+    if now.config.evictions([trigger]):
         return Hold("empty", cause, Awaited.NODE)
     return Hold("empty", cause, Awaited.PERSON, f"put the trigger {trigger} back in the file", stall="action")
 
@@ -109,6 +112,7 @@ GUARDS: list[tuple[Callable[[Situation], Hold | None], Deed]] = [
     (one_profile_at_a_time, Deed.ENTER),
     (not_in_a_loop, Deed.ADVANCE),
     (agent_is_there, Deed.ORDER),
+    (is_the_same_node, Deed.EVICT | Deed.ORDER | Deed.HAND_OVER),
     (work_is_recorded, Deed.EVICT | Deed.ORDER),
     (holds_its_place, Deed.ORDER | Deed.HAND_OVER),
     (still_cordoned, Deed.EVICT | Deed.ORDER | Deed.HAND_OVER),
@@ -139,8 +143,4 @@ def holds_before(deed: Deed, now: Situation) -> Iterator[Hold]:
         pauses = Pauses(now.view.live(CONFIG_MAPS, f"{now.config.namespace}/{CONFIG_MAP}"))
         now = replace(now, view=replace(now.view, pauses=pauses))
     if deed & (Deed.ORDER | Deed.HAND_OVER):
-        live = now.view.live(NODES, now.name)
-        if live and uid_of(live) == uid_of(now.node):
-            yield from ask(now.on(Draft.of(live)))
-        else:
-            yield Hold("gone", "the Node was deleted", Awaited.NODE)
+        yield from ask(now.on(Draft.of(now.view.live(NODES, now.name) or {"metadata": {"uid": None}})))

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from queueworker.kube.objects import Obj, dig
-from queueworker.syncs.maintenance.gate.situation import Situation
-from queueworker.syncs.maintenance.record.state import STATES
+from ..record import STATES
+from .situation import Situation
 
 _ROUNDS = 3
 _FIRST_REST, _LONGEST_REST = 10, 600
@@ -44,10 +44,7 @@ def _with_this_round(now: Situation) -> Obj | None:
     if count and count["at"] == entry.since.timestamp():
         return count
     if entry.previous in STATES[STATES.index(entry.current) + 1 :]:  # It has only just come back.
-        return {
-            "at": entry.since.timestamp(),
-            "rounds": (dig(count, "rounds") or 0) + 1,
-            "state": entry.current,
-        }
+        rounds = count["rounds"] + 1 if count else 1
+        return {"at": entry.since.timestamp(), "rounds": rounds, "state": entry.current}
     has_rested = not entry.entering and entry.current == dig(count, "state")
     return None if has_rested else count

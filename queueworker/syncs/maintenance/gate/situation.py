@@ -4,18 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
-from queueworker.contract.actions import Obstacle
-from queueworker.contract.key import Key
-from queueworker.contract.pauses import scope_of
-from queueworker.contract.view import View
+from queueworker.contract import Key, Obstacle, View, scope_of
 from queueworker.kube.objects import Obj, name_of
-from queueworker.syncs.maintenance.file.config import Config, State
-from queueworker.syncs.maintenance.plugin.kinds import Step
-from queueworker.syncs.maintenance.record.draft import Draft
-from queueworker.syncs.maintenance.record.node_record import NodeRecord
-from queueworker.syncs.maintenance.record.parts import Chain
-from queueworker.syncs.maintenance.record.state import ProfileState
-from queueworker.syncs.maintenance.settings import NAME, PAUSE_KIND
+from ..file.config import Config, State
+from ..plugin import Step
+from ..record import Chain, Draft, NodeRecord, ProfileState
+from ..settings import NAME, PAUSE_KIND
 
 
 @dataclass(frozen=True)

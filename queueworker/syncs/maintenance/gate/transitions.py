@@ -4,17 +4,19 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import combinations
 
-from queueworker.errors import QueueworkerError
+from queueworker.errors import cause_of
 from queueworker.formats.times import timestamp
 from queueworker.formats.words import pairs
 from queueworker.kube.objects import Obj, dig
-from queueworker.syncs.maintenance.checks.rollouts import RolloutCheck
-from queueworker.syncs.maintenance.file.config import Transition
-from queueworker.syncs.maintenance.gate.guards import Deed, hold_before
-from queueworker.syncs.maintenance.gate.situation import Situation
-from queueworker.syncs.maintenance.holds import Awaited, Hold
-from queueworker.syncs.maintenance.plugin.kinds import Check, Step, Verdict
-from queueworker.syncs.maintenance.record.state import IN_MAINTENANCE, REQUIRED, STATES
+from ..checks.rollouts import RolloutCheck
+from ..file.config import Transition
+from ..holds import Awaited, Hold
+from ..plugin import Check, Step, Verdict
+from ..record import IN_MAINTENANCE, REQUIRED, STATES
+from .guards import Deed, hold_before
+from .situation import Situation
+
+Verdicts = Mapping[str, Verdict]
 
 _MOST_COMBINED = 8  # Every combination of this many checks is tried, and no more.
 
@@ -25,7 +27,7 @@ class Ruling:
 
     now: Situation
     transition: Transition
-    verdicts: Mapping[str, Verdict]
+    verdicts: Verdicts
     guard: Hold | None = None  # It is None until `guarded` has asked.
 
     @property
@@ -56,17 +58,15 @@ class Ruling:
 
     def passes(self, flipped: Collection[str] = ()) -> bool:
         """Say whether the checks allow it, or would if these gave the other answer."""
-        return self.transition.holds(
-            {name: bool(v.passed) != (name in flipped) for name, v in self.verdicts.items()}
-        )
+        results = {name: bool(verdict.passed) != (name in flipped) for name, verdict in self.verdicts.items()}
+        return self.transition.holds(results)
 
     @property
     def is_certain(self) -> bool:
         """The checks that could not be answered make no difference to it."""
         unknown = list(self.errors)
-        return len(unknown) <= _MOST_COMBINED and all(
-            self.passes(s) == self.passes() for s in _subsets(unknown)
-        )
+        cases = (self.passes(flipped) == self.passes() for flipped in _subsets(unknown))
+        return len(unknown) <= _MOST_COMBINED and all(cases)
 
     @property
     def unmet(self) -> list[str]:
@@ -75,9 +75,8 @@ class Ruling:
         The node's own checks are judged as if every budget had room. So with `!master || one_master`,
         a master waits for that budget, and not for the day when it is no master.
         """
-        wrong = [
-            name for name, v in self.verdicts.items() if v.passed == (name in self.transition.check.negated)
-        ]
+        negated = self.transition.check.negated
+        wrong = [name for name, verdict in self.verdicts.items() if verdict.passed == (name in negated)]
         full = [name for name in wrong if name in self.budgets]
         own = self._needed([name for name in wrong if name not in full], given=full)
         needed = {*own, *self._needed(full, given=own)}
@@ -97,9 +96,7 @@ class Ruling:
             return Hold(name, cause, Awaited.PERSON, "mend what the check asks, or its config")
         waits_for = self.now.config.checks[name].waits_for
         if waits_for == Awaited.CHECK and verdict.changes_in is None:
-            return Hold(
-                name, cause, waits_for, f"it goes on once {name} is {str(not verdict.passed).lower()}"
-            )
+            return Hold(name, cause, waits_for, f"make {name} {str(not verdict.passed).lower()}")
         return Hold(name, cause, Awaited.NODE if waits_for == Awaited.CHECK else waits_for)
 
     @property
@@ -127,40 +124,33 @@ class Ruling:
         return [name for name in names if not self.passes({*given, *names} - {name})] or names
 
 
-def judge(
-    now: Situation, transitions: Iterable[Transition], known: Mapping[str, Verdict] = {}
-) -> list[Ruling]:
+def judge(now: Situation, ways: Iterable[Transition], known: Verdicts | None = None) -> list[Ruling]:
     """Run each check once, unless its verdict is `known`."""
-    verdicts, step, rulings = dict(known), now.step, []
-    for transition in transitions:
+    verdicts, step, rulings = dict(known or {}), now.step, []
+    for transition in ways:
         for name in transition.names:
             verdicts[name] = verdicts.get(name) or _ask(now.config.checks[name], step)
         rulings.append(Ruling(now, transition, {name: verdicts[name] for name in transition.names}))
     return rulings
 
 
-def note_answers(now: Situation, verdicts: Mapping[str, Verdict]) -> Obj:
+def note_answers(now: Situation, verdicts: Verdicts) -> Obj:
     """Keep what other servers have answered about a waiting node, for reports that cannot ask them."""
-    remote = {
-        name: [v.passed, v.info] for name, v in verdicts.items() if now.config.checks[name].asks_a_server
-    }
+    remote = {n: [v.passed, v.info] for n, v in verdicts.items() if now.config.checks[n].asks_a_server}
     is_wanted = remote and now.entry.current == REQUIRED
     return {"answers": {now.profile: remote}, "answered": timestamp(now.view.now)} if is_wanted else {}
 
 
 def noted_answers(notes: Obj, profile: str) -> dict[str, Verdict]:
-    answers = dig(notes, "answers", profile) or {}
-    return {
-        name: Verdict(passed, info | {"asOf": notes["answered"]}) for name, (passed, info) in answers.items()
-    }
+    answers, dated = dig(notes, "answers", profile) or {}, {"asOf": notes.get("answered")}
+    return {name: Verdict(passed, info | dated) for name, (passed, info) in answers.items()}
 
 
 def _ask(check: Check, step: Step) -> Verdict:
     try:
         found = check.check(step)
     except Exception as error:  # A plugin may raise anything, and it stops only this profile.
-        cause = str(error) if isinstance(error, QueueworkerError) else repr(error)
-        return Verdict(False, {"error": cause}, error=cause)
+        return Verdict(False, {"error": cause_of(error)}, error=cause_of(error))
     return found if isinstance(found, Verdict) else Verdict(bool(found))
 
 

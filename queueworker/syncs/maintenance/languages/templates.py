@@ -182,6 +182,5 @@ def _check_depth(depth: int) -> None:
 
 def _unsupported(token: str) -> ValueError:
     found = f'"{token}"' if token else "an empty action"
-    return ValueError(
-        f"{found} is not supported in a template; use fields, if, else, {', '.join(_FUNCTIONS)}"
-    )
+    usable = ", ".join(["fields", "if", "else", *_FUNCTIONS])
+    return ValueError(f"{found} is not supported in a template; use {usable}")

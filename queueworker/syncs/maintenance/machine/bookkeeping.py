@@ -3,13 +3,11 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from queueworker.syncs.maintenance.checks.rollouts import Wave
-from queueworker.syncs.maintenance.gate.situation import Inputs
-from queueworker.syncs.maintenance.machine.repairs import cordon_is_ours
-from queueworker.syncs.maintenance.record.draft import Draft
-from queueworker.syncs.maintenance.record.node_record import THEIRS, NodeRecord, budget_labels
-from queueworker.syncs.maintenance.record.parts import Place, Visit
-from queueworker.syncs.maintenance.record.state import NEVER, OPERATIONAL, REQUIRED, STATES
+from ..checks.rollouts import Wave
+from ..gate import Inputs
+from ..record import THEIRS, Draft, NodeRecord, Place, Visit, budget_labels
+from ..record.state import NEVER, OPERATIONAL, REQUIRED, STATES
+from .repairs import cordon_is_ours
 
 
 def completed(inputs: Inputs, before: NodeRecord, draft: Draft, unsent: Collection[str]) -> Draft:
@@ -22,10 +20,8 @@ def completed(inputs: Inputs, before: NodeRecord, draft: Draft, unsent: Collecti
     if not (record.cordoned or record.chains):
         # An unmarked cordon on a node that waits for its drain would be taken for one that we inherited.
         # We have seen this node without one, so we say in advance that the next is someone else's.
-        is_ambiguous = any(
-            config.drains_to_leave(name, record.profiles[name].current) for name in inputs.active
-        )
-        record = replace(record, cordoned_by=THEIRS if is_ambiguous else None)
+        ambiguous = any(config.drains_to_leave(p, record.profiles[p].current) for p in inputs.active)
+        record = replace(record, cordoned_by=THEIRS if ambiguous else None)
     if label == OPERATIONAL and not record.chains:
         record = replace(record, drained=None)
     # The copy stays after maintenance, since the next wave's soak counts from when this node left.
@@ -58,12 +54,8 @@ def _visits(inputs: Inputs, before: NodeRecord, draft: Draft) -> tuple[Visit, ..
 
     def updated(visit: Visit) -> Visit:
         drained = {"drained": now} if draft.has_drained and not visit.drained else {}
-        ended = (
-            {}
-            if visit.profile in inside
-            else {"left": now, "ended": draft.endings.get(visit.profile, "done")}
-        )
-        return visit.model_copy(update=drained | ended)
+        ended = {"left": now, "ended": draft.endings.get(visit.profile, "done")}
+        return visit.model_copy(update=drained if visit.profile in inside else drained | ended)
 
     return tuple(visit if visit.left else updated(visit) for visit in visits)
 

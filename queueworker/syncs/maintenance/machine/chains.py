@@ -2,16 +2,15 @@
 
 from dataclasses import replace
 
-from queueworker.contract.editing import editable, editing
+from queueworker.contract import editable, editing
 from queueworker.kube.objects import uid_of
 from queueworker.kube.scheduling import is_cordoned
-from queueworker.syncs.maintenance.checks.agent import agent_of
-from queueworker.syncs.maintenance.gate.situation import Situation
-from queueworker.syncs.maintenance.plugin.kinds import Trigger
-from queueworker.syncs.maintenance.record.parts import Chain, Drained
-from queueworker.syncs.maintenance.record.state import IN_MAINTENANCE, time_after
-from queueworker.syncs.maintenance.triggers import Eviction, RunOnNode
-from queueworker.syncs.maintenance.work.looks import Look
+from ..checks.agent import agent_of
+from ..gate import Situation
+from ..plugin import Trigger
+from ..record import IN_MAINTENANCE, Chain, Drained, time_after
+from ..triggers import Eviction, RunOnNode
+from ..work import Look
 
 
 def run(now: Situation, names: list[str], then: str | None = None) -> Situation:
@@ -55,16 +54,19 @@ def follow(now: Situation, look: Look) -> Situation:
     return _run_on_an_empty_node(now, chain.triggers[1:], chain.next)
 
 
-def drain_again(now: Situation, names: list[str], then: str | None) -> Situation | None:
-    """If someone has uncordoned the drained node, put that drain before these triggers once more."""
-    trigger = now.record.spoiled_drain
-    return _start_drain(now, [trigger, *names], then) if trigger and now.config.evictions([trigger]) else None
+def must_drain_again(now: Situation) -> bool:
+    """Say whether someone has uncordoned the drained node, so that pods may be back on it."""
+    return bool(now.config.evictions([now.record.spoiled_drain or ""]))
+
+
+def drain_again(now: Situation, names: list[str], then: str | None) -> Situation:
+    return _start_drain(now, [str(now.record.spoiled_drain), *names], then)
 
 
 def _run_on_an_empty_node(now: Situation, names: list[str], then: str | None) -> Situation:
     """Triggers that do not cordon, uncordon or drain by themselves may rely on an earlier drain."""
     relies_on_drain = names and not now.config.evictions(names)
-    return (drain_again(now, names, then) if relies_on_drain else None) or run(now, names, then)
+    return (drain_again if relies_on_drain and must_drain_again(now) else run)(now, names, then)
 
 
 def _start_drain(now: Situation, names: list[str], then: str | None) -> Situation:

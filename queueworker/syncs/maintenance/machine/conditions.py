@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from queueworker.formats.times import timestamp
 from queueworker.kube.objects import Obj, condition_of, pick
-from queueworker.syncs.maintenance.gate.situation import Inputs
-from queueworker.syncs.maintenance.holds import Awaited
-from queueworker.syncs.maintenance.machine.results import ProfileResult
-from queueworker.syncs.maintenance.record.node_record import NodeRecord
-from queueworker.syncs.maintenance.record.state import IN_MAINTENANCE, REQUIRED
+from ..gate import Inputs
+from ..holds import Awaited
+from ..record import IN_MAINTENANCE, REQUIRED, NodeRecord
+from .results import ProfileResult
+
+Answer = tuple[str, str]  # The reason and the message of a condition.
 
 PLANNED, IN_PROGRESS, DRAINING, DRAINED = TYPES = (
     "MaintenancePlanned",
@@ -40,9 +41,7 @@ def changes(inputs: Inputs, record: NodeRecord, results: Sequence[ProfileResult]
             yield {"type": type, **wanted, "lastHeartbeatTime": now, "lastTransitionTime": since or now}
 
 
-def _holding(
-    inputs: Inputs, record: NodeRecord, results: Sequence[ProfileResult]
-) -> dict[str, tuple[str, str]]:
+def _holding(inputs: Inputs, record: NodeRecord, results: Sequence[ProfileResult]) -> dict[str, Answer]:
     found = {}
     if waiting := [result for result in results if result.now.entry.current == REQUIRED]:
         found[PLANNED] = why_it_waits(waiting[0])
@@ -56,7 +55,7 @@ def _holding(
     return found
 
 
-def why_it_waits(result: ProfileResult) -> tuple[str, str]:
+def why_it_waits(result: ProfileResult) -> Answer:
     """Give a reason and a message that stay the same while other nodes take their turns.
 
     Each change of them is a write. So holds go by their names alone, and all budgets are named, full or not.

@@ -1,20 +1,17 @@
 """Choosing one of a state's transitions, and taking it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from queueworker.contract.plan import Waiter
+from queueworker.contract import Waiter
 from queueworker.kube.objects import labels_of
-from queueworker.syncs.maintenance.file.config import Transition
-from queueworker.syncs.maintenance.gate import admissions, loops
-from queueworker.syncs.maintenance.gate.guards import Deed
-from queueworker.syncs.maintenance.gate.situation import Situation
-from queueworker.syncs.maintenance.gate.transitions import Ruling, judge, note_answers
-from queueworker.syncs.maintenance.machine import chains
-from queueworker.syncs.maintenance.record.draft import Notice
-from queueworker.syncs.maintenance.record.node_record import THEIRS
-from queueworker.syncs.maintenance.record.state import IN_MAINTENANCE, ProfileState, time_after
-from queueworker.syncs.maintenance.work.intents import Intents
+from ..checks.agent import ActionFailed
+from ..file.config import Transition
+from ..gate import Deed, Ruling, Situation, admissions, judge, loops, note_answers
+from ..record import IN_MAINTENANCE, THEIRS, Notice, ProfileState, time_after
+from ..work import Intent, Note, Order, Timer, telling_of
+from . import chains
+from .phases import Lacking, Phase, Work
 
 _HEAD_START = 10 * 365 * 86400  # A node that someone has asked for stands in line as if it came this early.
 
@@ -23,18 +20,40 @@ _HEAD_START = 10 * 365 * 86400  # A node that someone has asked for stands in li
 class Choice:
     rulings: Sequence[Ruling]
     interrupting: bool  # These transitions were judged while the state's work was unfinished.
-    intents: Intents
+    intents: Sequence[Intent]
     winner: Ruling | None = None
     error: str | None = None  # A check could not be answered, so nothing was chosen.
 
 
-def choose(now: Situation, transitions: list[Transition], *, interrupting: bool = False) -> Choice:
+def interrupts(now: Situation, phase: Phase, work: Work) -> list[Transition]:
+    """Give the transitions that may call off the work of a phase."""
+    has_failed = bool(now.chain and now.chain.failed)
+    match phase, work:
+        case Phase.IDLE | Phase.WAITING | Phase.STAYING, _:  # There is none.
+            return []
+        case (Phase.ACTING, _) | (Phase.STRANDED, Lacking(may_have_started=True)):
+            return []
+        case Phase.ACTED, Order() as order:
+            return ways_out(now, interrupts=len(order.chain.triggers) > 1)  # Only later triggers are left.
+        case _:  # After a failure the node keeps its place, unless the file says what to do then.
+            return ways_out(now, interrupts=phase != Phase.FAILED, after_failure=has_failed)
+
+
+def ways_out(now: Situation, *, interrupts: bool, after_failure: bool = False) -> list[Transition]:
+    on_failure = set(now.config.checks_in(now.profile, ActionFailed) if after_failure else ())
+    # An interrupt whose own triggers are still running must not start them again.
+    taken = (now.entry.current, now.chain and now.chain.next)
+    ways = [way for way in now.rules.transitions if way.next not in taken]
+    return [w for w in ways if (interrupts and w.interrupts) or on_failure & set(w.names) - w.check.negated]
+
+
+def choose(now: Situation, transitions: list[Transition], *, interrupting: bool) -> Choice:
     """The first transition that its checks and the guards allow wins."""
     rulings = judge(now, transitions)
     verdicts = {name: verdict for ruling in rulings for name, verdict in ruling.verdicts.items()}
+    intents: list[Intent] = [Note(note_answers(now, verdicts))]
     # A budget's timer wakes only the first in its line, so it is not set here.
-    timers = tuple(v.changes_in for name, v in verdicts.items() if not now.config.checks[name].is_budget)
-    intents = Intents(timers=timers, notes=(note_answers(now, verdicts),))
+    intents += [Timer(v.changes_in) for name, v in verdicts.items() if not now.config.checks[name].is_budget]
     # A broken check must not keep an interrupt from stopping the work, if that is certain without it.
     errors = [f"{name}: {verdict.error}" for name, verdict in verdicts.items() if verdict.error is not None]
     if errors and not (interrupting and any(each.is_certain and each.passes() for each in rulings)):
@@ -43,13 +62,12 @@ def choose(now: Situation, transitions: list[Transition], *, interrupting: bool 
     for position, ruling in enumerate(rulings):
         if ruling.is_ignored or not ruling.is_certain:
             continue
-        waiting = _waiting_for_others(ruling)
-        if ruling.passes() or waiting.waiters:  # Nothing else about this node keeps it from moving.
+        waiting = list(_waiting_for_others(ruling))
+        if Deed.ADVANCE in ruling.deeds and (ruling.passes() or waiting):  # Its own checks let it go.
             ruling = rulings[position] = ruling.guarded()
-            intents += Intents(notes=(loops.note(now, is_due=True),) if Deed.ADVANCE in ruling.deeds else ())
-        if hold := ruling.guard:
-            line = Waiter(hold.name, hold.wakes_on, _in_line_since(now), hold.changes_in)
-            intents += Intents.telling_of(hold) + Intents(waiters=(line,) if hold.wakes_on else ())
+            intents.append(Note(loops.note(now, is_due=True)))
+        if ruling.guard:
+            intents += telling_of(ruling.guard, _in_line_since(now))
             continue
         intents += waiting
         if ruling.passes():
@@ -57,19 +75,15 @@ def choose(now: Situation, transitions: list[Transition], *, interrupting: bool 
     return Choice(rulings, interrupting, intents)
 
 
-def _waiting_for_others(ruling: Ruling) -> Intents:
+def _waiting_for_others(ruling: Ruling) -> Iterator[Intent]:
     """A node stands in line while a way onward is shut, or while a transition that stays keeps it there."""
-    passes, intents = ruling.passes(), Intents()
+    passes = ruling.passes()
     for name in ruling.lines if ruling.stays or not passes else ():
-        verdict = ruling.verdicts[name]
+        verdict, since = ruling.verdicts[name], _in_line_since(ruling.now)
         if ruling.stays == passes:
-            since = _in_line_since(ruling.now)
-            intents += Intents(
-                waiters=(Waiter(f"{name}={verdict.passed}", verdict.wakes_on, since, verdict.changes_in),)
-            )
+            yield Waiter(f"{name}={verdict.passed}", verdict.wakes_on, since, verdict.changes_in)
         if verdict.alarm and not (passes or verdict.passed):
-            intents += Intents.telling_of(verdict.alarm)
-    return intents
+            yield from telling_of(verdict.alarm)
 
 
 def _in_line_since(now: Situation) -> float:
@@ -119,6 +133,11 @@ def _run_and_move(now: Situation, transition: Transition) -> Situation:
     triggers = chain.triggers + now.config.profiles[now.profile][target].enter
     chain = replace(chain, triggers=triggers, during=now.record.profiles[now.profile].transition)
     return now.keeping(now.record.with_chain(now.profile, chain))
+
+
+def finish_entering(now: Situation) -> Situation:
+    entered = now.record.with_entry(now.profile, replace(now.entry, previous=now.entry.current))
+    return now.keeping(entered, f"{now.profile} entered {now.entry.current}") if now.entry.entering else now
 
 
 def move(now: Situation, target: str) -> Situation:

@@ -3,25 +3,23 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
+from typing import TypeVar
 
-from queueworker.contract.actions import Change, NodePatch
-from queueworker.contract.editing import edits
-from queueworker.contract.plan import Plan, Report
+from queueworker.contract import Action, Change, Count, NodePatch, Plan, Report, Stall, Waiter, edits
 from queueworker.errors import did_you_mean
 from queueworker.kube.events import Event
 from queueworker.kube.objects import Obj, labels_of, pick, reference_to
 from queueworker.kube.patches import merged
-from queueworker.syncs.maintenance.gate.situation import Inputs
-from queueworker.syncs.maintenance.holds import Hold
-from queueworker.syncs.maintenance.machine import alarms, bookkeeping, conditions, repairs, requests
-from queueworker.syncs.maintenance.machine.profile_pass import ProfilePass
-from queueworker.syncs.maintenance.machine.results import ProfileResult
-from queueworker.syncs.maintenance.record.draft import Draft, Notice
-from queueworker.syncs.maintenance.record.node_record import NodeRecord, logs_details
-from queueworker.syncs.maintenance.record.state import IN_MAINTENANCE, OPERATIONAL
-from queueworker.syncs.maintenance.settings import NAME
-from queueworker.syncs.maintenance.work import drains, orders
-from queueworker.syncs.maintenance.work.intents import Intents
+from ..gate import Inputs
+from ..holds import Hold
+from ..record import IN_MAINTENANCE, OPERATIONAL, Draft, NodeRecord, Notice, logs_details
+from ..settings import NAME
+from ..work import Intent, Note, OpenOrder, Timer, drains, orders, telling_of
+from . import alarms, bookkeeping, conditions, repairs, requests
+from .profile_pass import ProfilePass
+from .results import ProfileResult
+
+T = TypeVar("T")
 
 _SLACK = 0.005  # A timer must not fall just short of the moment that it waits for.
 
@@ -30,7 +28,7 @@ def decide(inputs: Inputs) -> Plan:
     draft = repairs.repaired(inputs)
     if hold := repairs.beyond_repair(inputs, draft.record):
         return _stopped(inputs, hold)
-    intents = sum(map(Intents.telling_of, repairs.orphans(inputs, draft.record)), Intents())
+    intents = [intent for hold in repairs.orphans(inputs, draft.record) for intent in telling_of(hold)]
     draft, noticed = repairs.notice_an_uncordon(inputs, repairs.attach_and_detach(inputs, draft))
 
     before, results, in_maintenance = draft.record, [], False
@@ -39,36 +37,38 @@ def decide(inputs: Inputs) -> Plan:
         results.append(ProfilePass(inputs.of_profile(profile, draft, in_maintenance=in_maintenance)).run())
         draft = results[-1].now.draft
 
-    draft = bookkeeping.completed(
-        inputs, before, draft, [name for r in results for name in r.messages.unsent]
-    )
-    intents = sum((result.intents for result in results), intents + noticed)
-    intents += alarms.of(inputs, draft) + requests.answers(inputs, draft, results)
+    unsent = [name for result in results if result.messages for name in result.messages.unsent]
+    draft = bookkeeping.completed(inputs, before, draft, unsent)
+    intents += [*noticed, *(intent for result in results for intent in result.intents)]
+    intents += [*alarms.overdue(inputs, draft.record), *alarms.halts(inputs, draft)]
+    intents += [*alarms.silent_agent(inputs), *requests.answers(inputs, draft, results)]
     return _plan(inputs, draft, results, intents)
 
 
-def _plan(inputs: Inputs, draft: Draft, results: list[ProfileResult], intents: Intents) -> Plan:
+def _plan(inputs: Inputs, draft: Draft, results: list[ProfileResult], intents: list[Intent]) -> Plan:
+    def only(kind: type[T]) -> tuple[T, ...]:
+        return tuple(intent for intent in intents if isinstance(intent, kind))
+
     patch, requeue = _patch(inputs, draft, results), inputs.config.requeue
     # A quiet node's timer is rounded up, so that those of the fleet fall due together and share jobs.
-    timers = [requeue + -(inputs.view.now.timestamp() + requeue) % min(requeue / 4, 10), *intents.timers]
-    summaries = [result.look.progress.summary for result in results if result.look and result.look.progress]
+    quiet = requeue + -(inputs.view.now.timestamp() + requeue) % min(requeue / 4, 10)
+    order = next((wanted.order for wanted in only(OpenOrder)), None)
+    actions = (intent for intent in intents if isinstance(intent, Action))
+    summaries = [result.look.progress.summary() for result in results if result.look and result.look.progress]
     errors = [f"profile {r.now.profile}: {r.failure.stage}: {r.failure.cause}" for r in results if r.failure]
     return Plan(
         node_patch=patch,
-        actions=(
-            *orders.patches(inputs.view, inputs.name, next(reversed(intents.orders), None)),
-            *intents.actions,
-        ),
-        counts=intents.counts,
-        warnings=tuple(_event(inputs, warning) for warning in intents.warnings),
+        actions=(*orders.patches(inputs.view, inputs.name, order), *actions),
+        counts=only(Count),
+        warnings=tuple(_event(inputs, warning) for warning in only(Notice)),
         # The node keeps its position in line until it is admitted, which the writer may still refuse.
-        waiters=None if draft.admission else tuple(sorted(intents.waiters, key=lambda waiter: -waiter.since)),
+        waiters=None if draft.admission else tuple(sorted(only(Waiter), key=lambda waiter: -waiter.since)),
         error="; ".join(errors) or None,
-        again=min(seconds for seconds in timers if seconds is not None) + _SLACK,
-        notes=reduce(merged, intents.notes, {}),
+        again=min([quiet, *(timer.seconds for timer in only(Timer) if timer.seconds is not None)]) + _SLACK,
+        notes=reduce(merged, (note.fields for note in only(Note)), {}),
         report=Report(
             draft.record.label or OPERATIONAL,
-            stalls=intents.stalls,
+            stalls=only(Stall),
             waits_for=summaries[-1] if summaries else None,
             outlook=_outlook(inputs, draft.record) if patch or summaries else None,
             details=_details(inputs, results),
@@ -88,27 +88,24 @@ def _patch(inputs: Inputs, draft: Draft, results: list[ProfileResult]) -> NodePa
         pause_scopes=tuple(result.now.pause_scope for result in results if not result.stopped),
         admission=draft.admission,
     )
-    if patch.body:
-        return patch
     # Conditions need a request of their own, so they follow once the rest of the Node is as it should be.
-    if inputs.config.settings.conditions and (
-        changed := list(conditions.changes(inputs, draft.record, results))
-    ):
+    is_due = inputs.config.settings.conditions and not patch.body
+    if is_due and (changed := list(conditions.changes(inputs, draft.record, results))):
         cause = "; ".join(condition["message"] for condition in changed)
         return replace(patch, body={"status": {"conditions": changed}}, cause=cause, status=True)
-    return None
+    return patch if patch.body else None
 
 
 def _stopped(inputs: Inputs, hold: Hold) -> Plan:
     """The Node is left as it is. Unless the hold is a stall, the key fails, so that people hear of it."""
-    told = Intents.telling_of(hold)
     answers = requests.patches(inputs.view, inputs.name, ("Held", str(hold)))
     summary = IN_MAINTENANCE if hold.stall else "the state annotation is corrupt"
+    stalls = (Stall(hold.stall, str(hold)),) if hold.stall else ()
     return Plan(
         actions=(*orders.patches(inputs.view, inputs.name, None), *answers),
-        warnings=tuple(_event(inputs, warning) for warning in told.warnings),
-        error=None if hold.stall else str(hold),
-        report=Report(summary, stalls=told.stalls, details=_details(inputs, [])),
+        warnings=(_event(inputs, Notice("InvalidMaintenanceData", str(hold))),),
+        error=None if stalls else str(hold),
+        report=Report(summary, stalls=stalls, details=_details(inputs, [])),
     )
 
 

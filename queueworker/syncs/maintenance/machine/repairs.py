@@ -3,22 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from queueworker.syncs.maintenance.gate.situation import Inputs
-from queueworker.syncs.maintenance.holds import Awaited, Hold
-from queueworker.syncs.maintenance.record.draft import Draft, Notice
-from queueworker.syncs.maintenance.record.node_record import OURS, THEIRS, NodeRecord, command_to_drop_place
-from queueworker.syncs.maintenance.record.parts import Place
-from queueworker.syncs.maintenance.record.state import (
-    IN_MAINTENANCE,
-    OPERATIONAL,
-    REQUIRED,
-    STATES,
-    ProfileState,
-    time_after,
-)
-from queueworker.syncs.maintenance.work.intents import Intents
-
-_INVALID = "InvalidMaintenanceData"
+from ..gate import Inputs
+from ..holds import Awaited, Hold
+from ..record import OURS, THEIRS, Draft, NodeRecord, Notice, Place, command_to_drop_place
+from ..record.state import IN_MAINTENANCE, OPERATIONAL, REQUIRED, STATES, ProfileState, time_after
+from ..work import Intent, Note
 
 
 def repaired(inputs: Inputs) -> Draft:
@@ -28,30 +17,20 @@ def repaired(inputs: Inputs) -> Draft:
     """
     draft, stored = inputs.stored, inputs.stored.record
     place, claimed = stored.place, stored.in_maintenance
-    if (
-        place
-        and not claimed
-        and (stored.label == IN_MAINTENANCE or (stored.cordoned and not stored.profiles))
-    ):
+    looks_out = stored.label == IN_MAINTENANCE or (stored.cordoned and not stored.profiles)
+    if place and not claimed and looks_out:
         place = place.model_copy(update={"restored": True})
         draft = draft.keeping(replace(stored, profiles={**stored.profiles, **place.profiles}, place=place))
-        draft = _told(
-            draft, "The state annotation had lost the entry of a node in maintenance, so that was put back"
-        )
-        draft = _restore_from(place, draft)
+        draft = _restore_from(place, _put_back(draft, "its entry in the state annotation"))
     elif place and place.profiles.keys() & claimed:
-        draft = _send_back(
-            inputs, _restore_entries(place, draft), [n for n in claimed if n not in place.profiles]
-        )
-        draft = _restore_from(place, draft)
+        unadmitted = [name for name in claimed if name not in place.profiles]
+        draft = _restore_from(place, _send_back(inputs, _restore_entries(place, draft), unadmitted))
     elif place:  # The other two agree that the node has left.
         draft = draft.keeping(replace(stored, place=None))
-    elif (
-        not stored.has_place
-        and stored.label != IN_MAINTENANCE
-        and (stored.label in STATES or not stored.cordoned)
-    ):
-        draft = _send_back(inputs, draft, list(claimed))
+    elif not (stored.has_place or stored.label == IN_MAINTENANCE):
+        # A cordoned node with no state label may be one that sapcc/maintenance-controller has admitted.
+        may_be_inherited = stored.cordoned and stored.label not in STATES
+        draft = draft if may_be_inherited else _send_back(inputs, draft, list(claimed))
     return _release_by_hand(inputs, draft)
 
 
@@ -62,12 +41,12 @@ def beyond_repair(inputs: Inputs, record: NodeRecord) -> Hold | None:
         record = replace(record, state_damage=f'"{min(unknown)[:60]}" is not a state')
     if damage := stored.damage or replace(record, chains_are_damaged=False).damage:
         then = "the node keeps its place" if stored.holds_place else "the node starts afresh"
-        return Hold("record", damage, Awaited.PERSON, f"repair it, or remove it: {then}", warning=_INVALID)
+        return Hold("record", damage, Awaited.PERSON, f"repair it, or remove it: {then}")
     is_out = record.label == IN_MAINTENANCE and record.cordoned and record.cordoned_by != THEIRS
     if is_out and not record.profiles:
         cause = f"{name} keeps its place in maintenance, though it has lost its state annotation"
         remedy = f"once it is fit for work, free the place: `kubectl uncordon {name}`"
-        return Hold("record", cause, Awaited.PERSON, remedy, "orphaned", _INVALID)
+        return Hold("record", cause, Awaited.PERSON, remedy, "orphaned")
     return None
 
 
@@ -103,28 +82,25 @@ def attach_and_detach(inputs: Inputs, draft: Draft) -> Draft:
     return draft.keeping(replace(record, profiles=profiles, chains=chains)).because(*causes)
 
 
-def notice_an_uncordon(inputs: Inputs, draft: Draft) -> tuple[Draft, Intents]:
+def notice_an_uncordon(inputs: Inputs, draft: Draft) -> tuple[Draft, list[Intent]]:
     """A drain no longer counts once the node has been uncordoned, even if the cordon is back by now."""
     record = draft.record
     if not record.drained or (record.cordoned and not inputs.notes.get("uncordoned")):
-        return draft, Intents()
-    message = f"{inputs.name} was drained and is still in maintenance, but someone uncordoned it"
-    warning = Notice("DrainedNodeUncordoned", f"{message}, so pods may be back on it")
+        return draft, []
     # The cordon may be back before this write lands, and the next pass must still know.
-    note = {} if record.drained.spoiled else {"uncordoned": True}
-    intents = Intents(warnings=(warning,) if record.in_maintenance else (), notes=(note,))
+    intents: list[Intent] = [] if record.drained.spoiled else [Note({"uncordoned": True})]
+    if record.in_maintenance:
+        message = f"{inputs.name} was drained and is still in maintenance, but someone uncordoned it"
+        intents.append(Notice("DrainedNodeUncordoned", f"{message}, so pods may be back on it"))
     return draft.keeping(replace(record, drained=record.drained._replace(spoiled=True))), intents
 
 
 def cordon_is_ours(inputs: Inputs, record: NodeRecord) -> bool:
     """A cordon with no mark is ours if the profile would have made it, since we may have inherited it."""
-    config = inputs.config
     if not record.cordoned or record.cordoned_by is not None:
         return record.cordoned and record.cordoned_by == OURS
-    return any(
-        name not in config.profiles or config.cordons_by(name, IN_MAINTENANCE)
-        for name in record.in_maintenance
-    )
+    config, holders = inputs.config, record.in_maintenance
+    return any(name not in config.profiles or config.cordons_by(name, IN_MAINTENANCE) for name in holders)
 
 
 def _restore_entries(place: Place, draft: Draft) -> Draft:
@@ -132,10 +108,7 @@ def _restore_entries(place: Place, draft: Draft) -> Draft:
     for name, claimed in draft.record.in_maintenance.items():
         ours = place.profiles.get(name, claimed)
         if ours.transition != claimed.transition and (ours.entering or name in place.chains):
-            draft = draft.keeping(draft.record.with_entry(name, ours))
-            draft = _told(
-                draft, f"The state annotation had another entry for profile {name}, so ours was put back"
-            )
+            draft = _put_back(draft.keeping(draft.record.with_entry(name, ours)), f"its entry for {name}")
     return draft
 
 
@@ -143,8 +116,7 @@ def _restore_from(place: Place, draft: Draft) -> Draft:
     """Put back the chains and the mark on the cordon, of which the place has a copy."""
     for name, chain in place.chains.items():
         if not draft.record.chains and draft.record.profiles.get(name) == place.profiles.get(name):
-            draft = draft.keeping(draft.record.with_chain(name, chain))
-            draft = _told(draft, "The Node had lost its record of the work under way, so that was put back")
+            draft = _put_back(draft.keeping(draft.record.with_chain(name, chain)), "its record of the work")
     is_marked = draft.record.cordoned and draft.record.cordoned_by is not None
     return draft.keeping(replace(draft.record, cordoned_by=OURS)) if place.cordoned and is_marked else draft
 
@@ -153,10 +125,8 @@ def _send_back(inputs: Inputs, draft: Draft, profiles: list[str]) -> Draft:
     for name in profiles:
         can_wait = name in inputs.active and inputs.config.profiles[name][REQUIRED].transitions
         back = REQUIRED if draft.record.label == REQUIRED and can_wait else OPERATIONAL
-        draft = draft.keeping(draft.record.with_entry(name, _settled(inputs, back)))
-        draft = _told(
-            draft, f"Profile {name} was {IN_MAINTENANCE} without being admitted, so it is {back} again"
-        )
+        message = f"Profile {name} was {IN_MAINTENANCE} without being admitted, so it is {back} again"
+        draft = _told(draft.keeping(draft.record.with_entry(name, _settled(inputs, back))), message)
     return draft
 
 
@@ -166,22 +136,23 @@ def _release_by_hand(inputs: Inputs, draft: Draft) -> Draft:
     Where we have made no cordon, it takes removing both the profile and the place.
     """
     place, named = draft.record.place, inputs.config.profiles_of(draft.node)
-    for profile in draft.record.in_maintenance:
+    for name in draft.record.in_maintenance:
         if place:
-            is_freed = (
-                place.cordoned
-                and not draft.record.cordoned
-                and (place.restored or profile not in inputs.active)
-            )
+            was_tampered_with = place.restored or name not in inputs.active
+            is_freed = was_tampered_with and place.cordoned and not draft.record.cordoned
         else:
-            is_freed = profile not in named and not cordon_is_ours(inputs, draft.record)
+            is_freed = name not in named and not cordon_is_ours(inputs, draft.record)
         if is_freed:
-            draft = draft.keeping(draft.record.with_entry(profile, _settled(inputs, OPERATIONAL)))
             draft = _told(
-                draft, f"Profile {profile} gave up its place by hand. No trigger ran: check the labels"
+                draft, f"Profile {name} gave up its place by hand. No trigger ran: check the labels"
             )
-            draft = draft.ending(profile, "released by hand")
+            draft = draft.keeping(draft.record.with_entry(name, _settled(inputs, OPERATIONAL)))
+            draft = draft.ending(name, "released by hand")
     return draft
+
+
+def _put_back(draft: Draft, what: str) -> Draft:
+    return _told(draft, f"The node is in maintenance and had lost {what}, so that was put back")
 
 
 def _settled(inputs: Inputs, state: str) -> ProfileState:

@@ -3,21 +3,17 @@
 from collections.abc import Iterator, Sequence
 from math import inf
 
-from queueworker.contract.actions import Patch
-from queueworker.contract.view import View
+from queueworker.contract import Patch, View
 from queueworker.formats.times import timestamp
 from queueworker.formats.words import sentence
 from queueworker.kube.objects import Obj, condition_of, dig, pick
-from queueworker.syncs.maintenance.checks.requested import REQUESTS, Requested, requests_for, seconds_left
-from queueworker.syncs.maintenance.gate.guards import CORDON, Deed, hold_before
-from queueworker.syncs.maintenance.gate.situation import Inputs
-from queueworker.syncs.maintenance.machine import conditions
-from queueworker.syncs.maintenance.machine.results import ProfileResult
-from queueworker.syncs.maintenance.record.draft import Draft
-from queueworker.syncs.maintenance.record.state import REQUIRED
-from queueworker.syncs.maintenance.work.intents import Intents
-
-Answer = tuple[str, str]  # This is a reason and a message.
+from ..checks.requested import REQUESTS, Requested, requests_for, seconds_left
+from ..gate import CORDON, Deed, Inputs, hold_before
+from ..holds import Hold
+from ..record import REQUIRED, Draft
+from ..work import Intent, Timer, telling_of
+from .conditions import Answer, why_it_waits
+from .results import ProfileResult
 
 READY = ("InMaintenance", "The node is in maintenance, and stays so until its last request is gone")
 LAPSED = ("Lapsed", "Its duration is over, so the node may be back at work")
@@ -39,23 +35,24 @@ def patches(view: View, node: str, answer: Answer) -> Iterator[Patch]:
             yield Patch(REQUESTS, request, {"status": status}, message, "status")
 
 
-def answers(inputs: Inputs, draft: Draft, results: Sequence[ProfileResult]) -> Intents:
+def answers(inputs: Inputs, draft: Draft, results: Sequence[ProfileResult]) -> Iterator[Intent]:
+    """They speak for the profile that takes requests and has come furthest."""
     if not (found := requests_for(inputs.view, inputs.name)):
-        return Intents()
-    lapses_in = [seconds_left(request, inputs.view.now) for request in found]
-    actions = tuple(patches(inputs.view, inputs.name, _answer(inputs, draft, results)))
-    return Intents(actions=actions, timers=tuple(left for left in lapses_in if 0 < left < inf))
-
-
-def _answer(inputs: Inputs, draft: Draft, results: Sequence[ProfileResult]) -> Answer:
-    """It speaks for the profile that takes requests and has come furthest."""
+        return
+    lapses_in = (seconds_left(request, inputs.view.now) for request in found)
+    yield from (Timer(left) for left in lapses_in if 0 < left < inf)
     if not (takers := [each for each in results if inputs.config.checks_in(each.now.profile, Requested)]):
-        return NO_PROFILE
+        yield from patches(inputs.view, inputs.name, NO_PROFILE)
+        return
     inside = next(iter(draft.record.in_maintenance), None)
     taker = max(takers, key=lambda each: (each.now.profile == inside, each.now.entry.current == REQUIRED))
-    is_inside = taker.now.profile == inside
-    hold = hold_before(Deed.HAND_OVER, taker.now.on(draft)) if is_inside else None
-    if is_inside and not hold:
+    hold = hold_before(Deed.HAND_OVER, taker.now.on(draft)) if taker.now.profile == inside else None
+    yield from telling_of(hold) if hold else ()
+    yield from patches(inputs.view, inputs.name, _answer(taker, inside, hold))
+
+
+def _answer(taker: ProfileResult, inside: str | None, hold: Hold | None) -> Answer:
+    if taker.now.profile == inside and not hold:
         return READY
     if taker.trouble:
         return "Held", f"Profile {taker.now.profile} is held up: {taker.trouble.cause[:500]}"
@@ -63,10 +60,7 @@ def _answer(inputs: Inputs, draft: Draft, results: Sequence[ProfileResult]) -> A
         return "Uncordoned", sentence(str(hold))
     if hold:
         progress = taker.look and taker.look.progress
-        return "Entering", f"Profile {inside} is {progress.summary}" if progress else sentence(str(hold))
+        return "Entering", f"Profile {inside} is {progress.summary()}" if progress else sentence(str(hold))
     if inside:
-        return (
-            "OtherMaintenance",
-            f"The node is in maintenance under profile {inside}, which must finish first",
-        )
-    return conditions.why_it_waits(taker)
+        return "OtherMaintenance", f"The node is in maintenance under {inside}, which must finish first"
+    return why_it_waits(taker)

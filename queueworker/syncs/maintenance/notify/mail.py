@@ -13,9 +13,8 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from queueworker.errors import QueueworkerError
-from queueworker.syncs.maintenance.plugin import endpoints
-from queueworker.syncs.maintenance.plugin.fields import Required, Some, Text
-from queueworker.syncs.maintenance.plugin.kinds import Message, Notifier
+from ..plugin import Message, Notifier, endpoints
+from ..plugin.fields import Required, Some, Text
 
 Header = Annotated[Required, AfterValidator(lambda text: " ".join(text.split()))]
 

@@ -4,9 +4,9 @@ from abc import abstractmethod
 from datetime import UTC, datetime
 
 from queueworker.formats.schema import Section
-from queueworker.syncs.maintenance.plugin.fields import Clock, Duration, Period, Some, Weekday
-from queueworker.syncs.maintenance.plugin.kinds import Step
-from queueworker.syncs.maintenance.record.state import OPERATIONAL
+from ..plugin import Step
+from ..plugin.fields import Clock, Duration, Period, Some, Weekday
+from ..record import OPERATIONAL
 
 
 class Schedule(Section):
@@ -26,9 +26,8 @@ class Periodic(Schedule):
 
     def due_in(self, step: Step, last: datetime) -> float | None:
         # Recording a message causes another pass, so an interval below a second would never rest.
-        return (
-            None if step.state == OPERATIONAL else max(self.interval, 1) - (step.now - last).total_seconds()
-        )
+        due_in = max(self.interval, 1) - (step.now - last).total_seconds()
+        return None if step.state == OPERATIONAL else due_in
 
 
 class Oneshot(Schedule):

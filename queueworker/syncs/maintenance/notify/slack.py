@@ -7,16 +7,15 @@ from html import escape
 
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
-from queueworker.contract.actions import Writable
+from queueworker.contract import Writable
 from queueworker.errors import QueueworkerError
 from queueworker.formats.schema import Name, Namespace
-from queueworker.formats.times import timestamp, utcnow
+from queueworker.formats.times import utcnow
 from queueworker.kube.failures import Conflict, KubeError
-from queueworker.kube.leases import seconds_left
+from queueworker.kube.leases import held_by, seconds_left
 from queueworker.kube.objects import LEASES, Obj, dig
-from queueworker.syncs.maintenance.plugin import endpoints
-from queueworker.syncs.maintenance.plugin.fields import Period, Required, Template
-from queueworker.syncs.maintenance.plugin.kinds import Message, Notifier, Step
+from ..plugin import Message, Notifier, Step, endpoints
+from ..plugin.fields import Period, Required, Template
 
 _as_plain_text = partial(escape, quote=False)  # Slack's markup is & < >
 _OPENING = "opening"
@@ -33,9 +32,8 @@ class Slack(Notifier):
         return self.hook
 
     def compose(self, step: Step) -> Message:
-        return replace(
-            super().compose(step), text=self.message.render(step.template_context(), _as_plain_text)
-        )
+        text = self.message.render(step.template_context(), _as_plain_text)
+        return replace(super().compose(step), text=text)
 
     def send(self, message: Message) -> None:
         response = endpoints.fetch(self.hook, json={"text": message.text, "channel": self.channel})
@@ -97,11 +95,9 @@ class SlackThread(Notifier):
         return {"Authorization": f"Bearer {self.token}"}
 
     def _post(self, text: str, **fields: str) -> str:
-        response = endpoints.fetch(
-            f"{self.api_url.rstrip('/')}/chat.postMessage",
-            json={"channel": self.channel, "text": _as_plain_text(text)} | fields,
-            headers=self._headers(),
-        )
+        body = {"channel": self.channel, "text": _as_plain_text(text)} | fields
+        url = f"{self.api_url.rstrip('/')}/chat.postMessage"
+        response = endpoints.fetch(url, json=body, headers=self._headers())
         with suppress(ValueError):
             if dig(answer := response.json(), "ok") and answer.get("ts"):
                 return str(answer["ts"])
@@ -109,6 +105,4 @@ class SlackThread(Notifier):
 
 
 def _hold(kube: Writable, lease: Obj, holder: str, seconds: float) -> Obj:
-    now = timestamp(utcnow(), "microseconds")
-    times = {"acquireTime": now, "renewTime": now, "leaseDurationSeconds": max(int(seconds), 1)}
-    return kube.save(LEASES, lease | {"spec": {"holderIdentity": holder} | times})
+    return kube.save(LEASES, held_by(lease, holder, seconds, utcnow()))

@@ -7,10 +7,9 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, model_validator
 
-from queueworker.syncs.maintenance.languages.templates import Template
-from queueworker.syncs.maintenance.plugin import endpoints
-from queueworker.syncs.maintenance.plugin.fields import Required, Text
-from queueworker.syncs.maintenance.plugin.kinds import Message, Notifier, Step
+from ..languages.templates import Template
+from ..plugin import Message, Notifier, Step, endpoints
+from ..plugin.fields import Required, Text
 
 
 @dataclass(frozen=True)
@@ -44,16 +43,10 @@ class Webhook(Notifier):
 
     def compose(self, step: Step) -> Message:
         message, context = super().compose(step), step.template_context()
-        ours = {
-            "node": message.node,
-            "profile": message.profile,
-            "state": message.state,
-            "message": message.text,
-        }
+        about = {"node": message.node, "profile": message.profile, "state": message.state}
+        ours = about | {"message": message.text}
         body = ours if self.body is None else _each_text(self.body, lambda template: template.render(context))
-        return _Post(
-            message.node, message.profile, message.state, message.text or json.dumps(body), body=body
-        )
+        return _Post(**about, text=message.text or json.dumps(body), body=body)
 
     def send(self, message: Message) -> None:
         assert isinstance(message, _Post)

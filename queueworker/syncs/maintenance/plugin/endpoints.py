@@ -105,7 +105,6 @@ def refusal(response: "Response") -> QueueworkerError:
     text = " ".join(without_secrets(response.text, response)[:2000].split())
     error = QueueworkerError(f"the server answered {response.status_code}: {text[:200]}")
     with suppress(InvalidHeader, ValueError, OverflowError):
-        error.retry_after = min(
-            Retry().parse_retry_after(response.headers.get("Retry-After", "0")), _LONGEST_WAIT
-        )
+        asked = Retry().parse_retry_after(response.headers.get("Retry-After", "0"))
+        error.retry_after = min(asked, _LONGEST_WAIT)
     return error

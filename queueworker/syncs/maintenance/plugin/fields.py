@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
 from queueworker.formats.selectors import LABEL_KEY, LABEL_VALUE, Selector
 from queueworker.formats.times import parse_duration
-from queueworker.syncs.maintenance.languages import templates
+from ..languages import templates
 
 T = TypeVar("T")
 

@@ -6,14 +6,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import ClassVar, NamedTuple
 
-from queueworker.contract.actions import Writable
-from queueworker.contract.view import View
+from queueworker.contract import View, Writable
 from queueworker.formats.schema import Section
 from queueworker.kube.objects import Obj, name_of
-from queueworker.syncs.maintenance.holds import Awaited, Hold
-from queueworker.syncs.maintenance.plugin.fields import Template
-from queueworker.syncs.maintenance.record.node_record import NodeRecord, logs_details
-from queueworker.syncs.maintenance.record.state import ProfileState
+from ..holds import Awaited, Hold
+from ..record import NodeRecord, ProfileState, logs_details
+from .fields import Template
 
 
 @dataclass(frozen=True)
@@ -115,9 +113,8 @@ class Notifier(Plugin):
     optional: bool = False
 
     def compose(self, step: Step) -> Message:
-        return Message(
-            name_of(step.node), step.profile, step.state, self.message.render(step.template_context())
-        )
+        text = self.message.render(step.template_context())
+        return Message(name_of(step.node), step.profile, step.state, text)
 
     def destination(self) -> str | None:
         """Where it sends to, if other notifiers may send there too."""

@@ -1,1 +1,20 @@
 """What maintenance keeps on a Node, and the index tags that follow from it."""
+
+from .draft import Draft, Notice
+from .node_record import (
+    ANNOTATIONS,
+    GROUP_BY_PROFILE,
+    OURS,
+    PREFERS_OPERATIONAL,
+    THEIRS,
+    NodeRecord,
+    Texts,
+    budget_labels,
+    command_to_drop_place,
+    is_written_by_us,
+    logs_details,
+    profiles_named,
+    state_label_tag,
+)
+from .parts import Chain, Drained, Place, Visit
+from .state import IN_MAINTENANCE, NEVER, OPERATIONAL, REQUIRED, STATES, ProfileState, parse_time, time_after

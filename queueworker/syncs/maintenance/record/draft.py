@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 from queueworker.kube.objects import Obj
-from queueworker.syncs.maintenance.record.node_record import NodeRecord
-from queueworker.syncs.maintenance.record.parts import Ending
+from .node_record import NodeRecord
+from .parts import Ending
 
 
 class Notice(NamedTuple):
@@ -34,9 +34,8 @@ class Draft:
         return cls(node, NodeRecord.read(node))
 
     def keeping(self, record: NodeRecord) -> Self:
-        return (
-            self if record == self.record else replace(self, node=record.written_on(self.node), record=record)
-        )
+        node = self.node if record == self.record else record.written_on(self.node)
+        return replace(self, node=node, record=record)
 
     def because(self, *causes: str) -> Self:
         return replace(self, causes=(*self.causes, *causes))

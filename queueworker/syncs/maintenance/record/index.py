@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from queueworker.contract.view import label_tag
+from queueworker.contract import label_tag
 from queueworker.kube.objects import Obj, is_ready, labels_of
 from queueworker.kube.scheduling import is_cordoned, taints_of
-from queueworker.syncs.maintenance.record import waves
-from queueworker.syncs.maintenance.record.node_record import NodeRecord, profiles_named
-from queueworker.syncs.maintenance.record.state import IN_MAINTENANCE, STATES
+from . import waves
+from .node_record import NodeRecord, profiles_named
+from .state import IN_MAINTENANCE, STATES
 
 ANY_NODE = "node"
 HOLDER = "holder"  # The node holds a place in the budgets.

@@ -11,14 +11,14 @@ from typing import Annotated, Self, TypeVar
 
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 
-from queueworker.contract.view import label_tag
+from queueworker.contract import label_tag
 from queueworker.formats.selectors import Selector
 from queueworker.kube.objects import Obj, annotations_of, labels_of, pick
 from queueworker.kube.patches import merged
 from queueworker.kube.scheduling import is_cordoned
-from queueworker.syncs.maintenance.record import state
-from queueworker.syncs.maintenance.record.parts import Chain, Drained, Place, Visit
-from queueworker.syncs.maintenance.record.state import IN_MAINTENANCE, OPERATIONAL, ProfileState
+from . import state
+from .parts import Chain, Drained, Place, Visit
+from .state import IN_MAINTENANCE, OPERATIONAL, ProfileState
 
 # These four are those of sapcc/maintenance-controller. People set the first two, and we only read them.
 _PROFILE_LABEL = "cloud.sap/maintenance-profile"
@@ -137,9 +137,7 @@ class NodeRecord:
     @property
     def entries(self) -> Mapping[str, ProfileState]:
         """The state of each profile as other nodes must count it: an admission stands despite a hand edit."""
-        return (
-            {**self.profiles, **self.place.profiles, **self.in_maintenance} if self.place else self.profiles
-        )
+        return {**self.profiles, **(self.place.profiles if self.place else {}), **self.in_maintenance}
 
     @property
     def holds_place(self) -> bool:
@@ -160,9 +158,7 @@ class NodeRecord:
 
     def states_of(self, active: Collection[str]) -> set[str]:
         """Give the states of these profiles, and of any other that is still in maintenance."""
-        return {
-            e.current for name, e in self.profiles.items() if name in active or e.current == IN_MAINTENANCE
-        }
+        return {e.current for name, e in self.profiles.items() if name in {*active, *self.in_maintenance}}
 
     def with_entry(self, profile: str, entry: ProfileState | None) -> Self:
         return replace(self, profiles=_with(self.profiles, profile, entry))
@@ -178,9 +174,8 @@ class NodeRecord:
 
     def uncordon(self) -> Self:
         """The cordon stays if it is someone else's, or if another profile is still working on the node."""
-        return (
-            self if self.chains or self.cordoned_by == THEIRS else replace(self, cordoned=False, drained=None)
-        )
+        must_stay = self.chains or self.cordoned_by == THEIRS
+        return self if must_stay else replace(self, cordoned=False, drained=None)
 
 
 def profiles_named(labels: Mapping[str, str], defaults: Iterable[str]) -> list[str]:

@@ -6,13 +6,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, model_validator
 
 from queueworker.formats.schema import Section
-from queueworker.syncs.maintenance.record.state import (
-    IN_MAINTENANCE,
-    OPERATIONAL,
-    REQUIRED,
-    ProfileState,
-    checked_time,
-)
+from .state import IN_MAINTENANCE, OPERATIONAL, REQUIRED, ProfileState, checked_time
 
 Ending = Literal["done", "interrupted", "failed", "released by hand"]
 

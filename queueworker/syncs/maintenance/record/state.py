@@ -82,10 +82,8 @@ def format_time(moment: datetime) -> str:
 
 def _migrated(transition: Any, notifications: Any, states: Any, previous: Any) -> Data:
     entries = {
-        name: ProfileState(
-            checked_time(transition), _text(state), _text(_mapping(previous).get(name) or state)
-        )
-        for name, state in _mapping(states).items()
+        name: ProfileState(checked_time(transition), _text(now), _text(_mapping(previous).get(name) or now))
+        for name, now in _mapping(states).items()
     }
     return Data(entries, _times(notifications), is_outdated=True)
 

@@ -10,8 +10,8 @@ from functools import lru_cache
 
 from queueworker.formats.selectors import Selector
 from queueworker.kube.objects import Obj, digest, labels_of
-from queueworker.syncs.maintenance.record.node_record import NodeRecord
-from queueworker.syncs.maintenance.record.state import OPERATIONAL
+from .node_record import NodeRecord
+from .state import OPERATIONAL
 
 _END_OF_TIME = 10**15  # Times are counted down from this many milliseconds, so that the latest sorts first.
 

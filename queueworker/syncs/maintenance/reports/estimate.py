@@ -6,12 +6,12 @@ from datetime import datetime, timedelta
 from math import ceil
 
 from queueworker.kube.objects import Obj
-from queueworker.syncs.maintenance.checks.budgets import AnyLabel, MaxMaintenance, Stagger
-from queueworker.syncs.maintenance.checks.clock import DAY, TimeWindow
-from queueworker.syncs.maintenance.file.config import Config, Transition
-from queueworker.syncs.maintenance.plugin.fields import limit_for
-from queueworker.syncs.maintenance.record.state import IN_MAINTENANCE
-from queueworker.syncs.maintenance.reports.members import Member
+from ..checks.budgets import AnyLabel, MaxMaintenance, Stagger
+from ..checks.clock import DAY, TimeWindow
+from ..file.config import Config, Transition
+from ..plugin.fields import limit_for
+from ..record import IN_MAINTENANCE
+from .members import Member
 
 _FARTHEST = 400 * DAY
 

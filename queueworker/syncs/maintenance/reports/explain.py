@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from queueworker.contract.reporting import Line, NodeReporter
-from queueworker.formats.words import pairs
+from queueworker.contract.reporting import NodeReporter
+from queueworker.formats.words import Line, Tone, pairs
 from queueworker.kube.objects import Obj
-from queueworker.syncs.maintenance.record.node_record import ANNOTATIONS
+from ..record import ANNOTATIONS
 
 
 class Explainer(NodeReporter):
@@ -28,9 +28,8 @@ def _profile_lines(profile: Obj) -> Iterator[Line]:
             yield Line(3, f"{pod}: {reason}", "warn" if pod in drain["pods"] else "")
         yield from (Line(3, f"volume attached: {volume}", "warn") for volume in drain.get("volumes", ()))
     if action := profile.get("action"):
-        yield Line(
-            2, f"action {action['action']}: {action['state']}", "bad" if profile["phase"] == "failed" else ""
-        )
+        tone: Tone = "bad" if profile["phase"] == "failed" else ""
+        yield Line(2, f"action {action['action']}: {action['state']}", tone)
         yield from (Line(3, f"| {text}") for text in action["output"].splitlines()[-10:])
     for transition in profile["applied"]["transitions"]:
         chain = transition["chain"]
@@ -40,9 +39,5 @@ def _profile_lines(profile: Obj) -> Iterator[Line]:
         yield Line(2, f"to {transition['target']} when {chain['expression']}: {verdict}")
         for name, check in chain["info"].items():
             text = f"{name} ({check['id']}) is {str(check['passed']).lower()}: {pairs(check['info'])}"
-            in_the_way = check.get("inTheWay", False)
-            yield Line(
-                3,
-                text.removesuffix(": ") + ("  <- in the way" if in_the_way else ""),
-                "bad" if in_the_way else "",
-            )
+            text = text.removesuffix(": ")
+            yield Line(3, f"{text}  <- in the way", "bad") if check.get("inTheWay") else Line(3, text)

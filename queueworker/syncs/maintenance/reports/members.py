@@ -6,11 +6,10 @@ from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
 
-from queueworker.contract.view import View
+from queueworker.contract import View
 from queueworker.kube.objects import NODES, Obj, labels_of, name_of
-from queueworker.syncs.maintenance.record.node_record import NodeRecord, Texts, profiles_named
-from queueworker.syncs.maintenance.record.parts import Visit
-from queueworker.syncs.maintenance.record.state import IN_MAINTENANCE, NEVER, OPERATIONAL, ProfileState
+from ..record import NodeRecord, Texts, Visit, profiles_named
+from ..record.state import IN_MAINTENANCE, NEVER, OPERATIONAL, ProfileState
 
 _UNTOUCHED = ProfileState(NEVER, OPERATIONAL, OPERATIONAL)
 

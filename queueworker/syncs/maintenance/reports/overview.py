@@ -4,21 +4,20 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import ClassVar
 
-from queueworker.contract.plan import Stall
-from queueworker.contract.reporting import FleetReporter, Gauge, Line
-from queueworker.contract.view import Cache, View
+from queueworker.contract import Cache, Stall, View
+from queueworker.contract.reporting import FleetReporter, Gauge
 from queueworker.errors import QueueworkerError
+from queueworker.formats.words import Line
 from queueworker.kube.objects import NODES, Obj, condition_of, dig, labels_of, name_of
-from queueworker.syncs.maintenance.checks.budgets import MaxMaintenance
-from queueworker.syncs.maintenance.checks.node import HasLabel
-from queueworker.syncs.maintenance.checks.requested import REQUESTS
-from queueworker.syncs.maintenance.checks.rollouts import HALTED
-from queueworker.syncs.maintenance.file.config import Config
-from queueworker.syncs.maintenance.record import index
-from queueworker.syncs.maintenance.record.node_record import GROUP_BY_PROFILE, state_label_tag
-from queueworker.syncs.maintenance.record.state import IN_MAINTENANCE, OPERATIONAL, REQUIRED, STATES
-from queueworker.syncs.maintenance.reports import members, rollout
-from queueworker.syncs.maintenance.sync import MaintenanceSync
+from ..checks.budgets import MaxMaintenance
+from ..checks.node import HasLabel
+from ..checks.requested import REQUESTS
+from ..checks.rollouts import HALTED
+from ..file.config import Config
+from ..record import GROUP_BY_PROFILE, IN_MAINTENANCE, OPERATIONAL, REQUIRED, STATES, index, state_label_tag
+from ..sync import MaintenanceSync
+from . import members, rollout
+from .summary import Summary
 
 
 class Overview(FleetReporter):
@@ -29,7 +28,8 @@ class Overview(FleetReporter):
 
     def overview(self, view: View) -> Iterator[Line]:
         config = self.sync.files.config
-        yield from rollout.in_words(_rollout(config, view), most=None)
+        for summary in _summaries(config, view):
+            yield from rollout.profile_lines(summary.report(), most=None)
         yield from _requests(view)
         yield from _budgets(config, view)
 
@@ -37,8 +37,8 @@ class Overview(FleetReporter):
         holders = view.ids(NODES, index.HOLDER)
         found = {name: sorted({*view.ids(NODES, state_label_tag(name))} - {*holders}) for name in STATES}
         has_file = self.sync.files.pause_names() is not None
-        profiles = _rollout(self.sync.files.config, view)["profiles"] if has_file else []
-        overdue = sorted({name for each in profiles for name in each["overdue"]})
+        summaries = _summaries(self.sync.files.config, view) if has_file else []
+        overdue = sorted({name for summary in summaries for name in summary.overdue})
         return found | {IN_MAINTENANCE: holders, "overdue": overdue}
 
     def gauges(self, cache: Cache, stalls: list[Stall]) -> Iterator[Gauge]:
@@ -94,12 +94,11 @@ def _subject_to(budget: str, config: Config, profile: str, nodes: list[Obj]) -> 
     def matters(*results: bool) -> bool:
         known = dict(zip(labels, results, strict=True))
         cases = ((way, {name: name not in way.negated for name in way.names} | known) for way in ways)
-        return any(
-            way.holds(rest | {budget: True}) != way.holds(rest | {budget: False}) for way, rest in cases
-        )
+        return any(w.holds(rest | {budget: True}) != w.holds(rest | {budget: False}) for w, rest in cases)
 
     return [node for node in nodes if matters(*(c.look_in(labels_of(node)).passed for c in labels.values()))]
 
 
-def _rollout(config: Config, view: View) -> Obj:
-    return view.once("rollout", lambda: rollout.report(config, view, with_pods=False))
+def _summaries(config: Config, view: View) -> list[Summary]:
+    fleet = sorted(members.by_profile(view, config.settings.default_profiles).items())
+    return view.once("summaries", lambda: [Summary(config, view, name, nodes) for name, nodes in fleet])

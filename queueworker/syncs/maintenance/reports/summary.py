@@ -1,97 +1,80 @@
 """One profile's rollout as it stands."""
 
 from collections import defaultdict
-from datetime import datetime
+from dataclasses import replace
+from datetime import timedelta
 from statistics import fmean
 
-from queueworker.contract.view import View
+from queueworker.contract import View
 from queueworker.formats.times import timestamp
 from queueworker.kube.objects import Obj, pick
-from queueworker.syncs.maintenance.checks.clock import TimeWindow
-from queueworker.syncs.maintenance.checks.node import HasLabel
-from queueworker.syncs.maintenance.checks.rollouts import NoneOverdue, Wave
-from queueworker.syncs.maintenance.file.config import Config, Transition
-from queueworker.syncs.maintenance.gate.guards import Deed, holds_before
-from queueworker.syncs.maintenance.gate.situation import Situation
-from queueworker.syncs.maintenance.gate.transitions import judge, noted_answers
-from queueworker.syncs.maintenance.holds import Hold
-from queueworker.syncs.maintenance.record import waves
-from queueworker.syncs.maintenance.record.draft import Draft
-from queueworker.syncs.maintenance.record.state import IN_MAINTENANCE, OPERATIONAL, REQUIRED
-from queueworker.syncs.maintenance.reports import estimate
-from queueworker.syncs.maintenance.reports.members import Member, beginning
+from ..checks.clock import TimeWindow
+from ..checks.node import HasLabel
+from ..checks.requested import REQUESTS, seconds_left
+from ..checks.rollouts import NoneOverdue, Wave
+from ..file.config import Config, Transition
+from ..gate import Deed, Situation, holds_before, judge, noted_answers
+from ..holds import Hold
+from ..record import IN_MAINTENANCE, OPERATIONAL, REQUIRED, Draft, Visit, waves
+from . import estimate
+from .members import Member, beginning
 
 _NEXT = 5
 
 
 class Summary:
-    def __init__(
-        self, config: Config, view: View, profile: str, members: list[Member], requested: set[str]
-    ) -> None:
+    def __init__(self, config: Config, view: View, profile: str, members: list[Member]) -> None:
         self._config, self._view, self._profile, self._members = config, view, profile, members
         self._began = beginning(members, view.now)
-        is_known = profile in config.profiles
-        self._wave = next(iter(config.checks_in(profile, Wave).values()), None) if is_known else None
-        limits = (
-            [check.after for check in config.checks_in(profile, NoneOverdue).values()] if is_known else []
-        )
-        self._overdue_after = min([config.settings.overdue_after, *limits])
+        self._wave = next(iter(config.checks_in(profile, Wave).values()), None)
         selectors = self._wave.texts if self._wave else []
         self._waves = {member.name: waves.wave_of(member.node, selectors) for member in members}
         self.inside = [member for member in members if member.entry.current == IN_MAINTENANCE]
         self.waiting = [member for member in members if member.entry.current == REQUIRED]
+        standing = (each for each in view.all(REQUESTS) if seconds_left(each, view.now) > 0)
+        requested = {each["spec"]["nodeName"] for each in standing}
         self.waiting.sort(key=lambda m: (self._waves[m.name], m.name not in requested, m.entry.since, m.name))
 
+    @property
+    def overdue(self) -> list[str]:
+        """The nodes that have been in maintenance for too long, or whose action has failed."""
+        limits = [check.after for check in self._config.checks_in(self._profile, NoneOverdue).values()]
+        oldest = self._view.now - timedelta(seconds=min([self._config.settings.overdue_after, *limits]))
+        failed = {m.name for m in self.inside if any(chain.failed for chain in m.record.chains.values())}
+        return sorted(failed | {member.name for member in self.inside if member.entry.since < oldest})
+
     def report(self) -> Obj:
-        by_wave = defaultdict(list)
-        for member in self._members:
-            by_wave[self._waves[member.name]].append(member)
-        named = (
-            [{"wave": self._wave.name_of(n)} | self._counts(by_wave[n]) for n in sorted(by_wave)]
-            if self._wave
-            else []
-        )
-        holds = self._holds()
+        profile, wave, holds = self._profile, self._wave, self._holds()
+        by_wave = self._by_wave(self._members)
+        strays = [] if profile in self._config.profiles else self._members
         return {
-            "profile": self._profile,
+            "profile": profile,
             "began": self._began and timestamp(self._began),
             **self._counts(self._members),
-            "waves": named,
-            "strays": []
-            if self._profile in self._config.profiles
-            else sorted(m.name for m in self._members if self._profile in self._config.profiles_of(m.node)),
+            "waves": [{"wave": wave.name_of(n)} | self._counts(by_wave[n]) for n in by_wave] if wave else [],
+            "strays": sorted(m.name for m in strays if profile in self._config.profiles_of(m.node)),
             "holders": sorted(member.name for member in self.inside),
-            "overdue": sorted(member.name for member in self.inside if self._is_overdue(member)),
-            "holds": [
-                {"check": hold.name, "text": str(hold), "passes": hold.lifts_by_itself} | hold.as_json()
-                for hold in holds
-            ],
-            "next": [member.name for member in self._next()],
+            "overdue": self.overdue,
+            "holds": [h.as_json() | {"check": h.name, "text": str(h), "passes": h.is_routine} for h in holds],
+            "next": [member.name for member in self.waiting[:_NEXT]],
             **self._estimate(holds),
         }
 
+    def _by_wave(self, members: list[Member]) -> dict[int, list[Member]]:
+        found = defaultdict(list)
+        for member in members:
+            found[self._waves[member.name]].append(member)
+        return dict(sorted(found.items()))
+
     def _counts(self, members: list[Member]) -> Obj:
         states = [member.entry.current for member in members]
-        done = sum(member.entry.current == OPERATIONAL and self._is_done(member) for member in members)
+        done = sum(m.entry.current == OPERATIONAL and bool(self._done_in_this_rollout(m)) for m in members)
         waiting, inside = states.count(REQUIRED), states.count(IN_MAINTENANCE)
-        return {
-            "done": done,
-            "waiting": waiting,
-            "inMaintenance": inside,
-            "notDue": len(members) - done - waiting - inside,
-        }
+        counts = {"done": done, "waiting": waiting, "inMaintenance": inside}
+        return counts | {"notDue": len(members) - sum(counts.values())}
 
-    def _is_done(self, member: Member) -> bool:
-        return any(
-            visit.ended == "done" and self._began and visit.due >= self._began for visit in member.visits
-        )
-
-    def _is_overdue(self, member: Member) -> bool:
-        has_failed = any(chain.failed for chain in member.record.chains.values())
-        return has_failed or self._seconds_since(member.entry.since) > self._overdue_after
-
-    def _next(self) -> list[Member]:
-        return self.waiting[:_NEXT]
+    def _done_in_this_rollout(self, member: Member) -> list[Visit]:
+        return [v for v in member.visits if v.ended == "done" and self._began and v.due >= self._began]
 
     def _way_in(self) -> Transition | None:
         rules = self._config.profiles.get(self._profile, {})
@@ -103,63 +86,47 @@ class Summary:
         if not (self.waiting and (way := self._way_in())):
             return []
         first = self.waiting[0]
-        found: dict[str, Hold] = {}
-        for member in (m for m in self._next() if self._waves[m.name] == self._waves[first.name]):
+        holds = list(holds_before(Deed.RUN, self._situation(first)))
+        for member in self._by_wave(self.waiting[:_NEXT])[self._waves[first.name]]:
             now = self._situation(member)
             [ruling] = judge(now, [way])
-            if (
-                ruling.errors
-            ):  # Where a server cannot be asked from here, as on a page, the last pass answers.
+            if ruling.errors:  # Where a server cannot be asked, as from a page, the last pass answers.
                 noted = noted_answers(self._view.last_notes(now.key), self._profile)
                 [ruling] = judge(now, [way], {**ruling.verdicts, **pick(noted, *ruling.errors)})
-            stopped = holds_before(Deed.RUN, now) if member is first else ()
-            for hold in (*stopped, *ruling.guarded().holds):
-                found.setdefault(hold.name, hold)
-        return list(found.values())
+            holds += [hold for hold in ruling.guarded().holds if all(hold.name != h.name for h in holds)]
+        return holds
 
     def _situation(self, member: Member) -> Situation:
-        stored, is_out = Draft(member.node, member.record), bool(member.record.in_maintenance)
-        return Situation(
-            self._config, self._view, stored, {}, stored, self._profile, member.entry, None, is_out
-        )
+        stored = Draft(member.node, member.record)
+        now = Situation(self._config, self._view, stored, {}, stored, self._profile, member.entry)
+        return replace(now, in_maintenance=bool(member.record.in_maintenance))
 
     def _estimate(self, holds: list[Hold]) -> Obj:
-        visits = [visit for member in self._members for visit in member.visits if visit.ended == "done"]
-        recent = [visit for visit in visits if self._began and visit.due >= self._began] or visits
+        recent = [visit for member in self._members for visit in self._done_in_this_rollout(member)]
+        recent = recent or [visit for m in self._members for visit in m.visits if visit.ended == "done"]
         seconds, why_not = None, None
         if not (self.waiting or self.inside):
             seconds = 0.0
-        elif stuck := [hold.name for hold in holds if not hold.lifts_by_itself]:
+        elif stuck := [hold.name for hold in holds if not hold.is_routine]:
             why_not = f"it waits for {', '.join(stuck)}"
         elif not (recent and (way := self._way_in())):
             why_not = "no node has finished yet"
         else:
-            seconds = self._seconds_left(
-                way, fmean((v.left - v.admitted).total_seconds() for v in recent if v.left)
-            )
+            mean = fmean((visit.left - visit.admitted).total_seconds() for visit in recent if visit.left)
+            seconds = self._seconds_left(way, mean)
             why_not = "its window never opens" if seconds is None else None
         return {"secondsLeft": seconds and round(seconds, 1), "cannotTell": why_not}
 
     def _seconds_left(self, way: Transition, visit: float) -> float | None:
-        checks, by_wave = {name: self._config.checks[name] for name in way.check.names}, defaultdict(list)
-        for member in self.inside + self.waiting:
-            by_wave[self._waves[member.name]].append(member)
+        checks = {name: self._config.checks[name] for name in way.check.names}
+        on_labels = {name: c for name, c in checks.items() if isinstance(c, HasLabel) and not c.is_budget}
         seconds = 0.0
-        for _, nodes in sorted(by_wave.items()):
+        for nodes in self._by_wave(self.inside + self.waiting).values():
             step = self._situation(nodes[0]).step
-            labels = {
-                name: c.check(step).passed
-                for name, c in checks.items()
-                if isinstance(c, HasLabel) and not c.is_budget
-            }
+            labels = {name: check.check(step).passed for name, check in on_labels.items()}
             budgets = estimate.binding(self._config, way, labels) or estimate.binding(self._config, way, {})
             if self._wave:  # The first wave has done part of its waiting already, and the others have not.
                 seconds += self._wave.soak if seconds else self._wave.check(step).changes_in or 0
             seconds += estimate.seconds_for(nodes, self._members, budgets, visit, self._view.now)
-        windows = [
-            c for name, c in checks.items() if isinstance(c, TimeWindow) and name not in way.check.negated
-        ]
+        windows = [c for n, c in checks.items() if isinstance(c, TimeWindow) and n not in way.check.negated]
         return estimate.within_windows(seconds, windows if self.waiting else [], self._view.now)
-
-    def _seconds_since(self, moment: datetime) -> float:
-        return (self._view.now - moment).total_seconds()

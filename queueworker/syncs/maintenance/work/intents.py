@@ -1,36 +1,55 @@
-"""What a pass asks of the engine, besides the write of its Node."""
+"""What the parts of a pass give back: intents for the engine, and one look at the work under way."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Protocol
 
-from queueworker.contract.actions import Action
-from queueworker.contract.plan import Count, Stall, Waiter
+from queueworker.contract import Action, Count, Stall, Waiter
 from queueworker.kube.objects import Obj
-from queueworker.syncs.maintenance.holds import Hold
-from queueworker.syncs.maintenance.record.draft import Notice
+from ..holds import Hold
+from ..record import Chain, Notice
+
+
+class Timer(NamedTuple):
+    seconds: float | None  # The next pass comes after the shortest of these.
+
+
+class Note(NamedTuple):
+    fields: Obj  # Notes are merged, and the next pass gets them.
+
+
+class OpenOrder(NamedTuple):
+    order: Obj  # The node's agent is to have this order. Any other is withdrawn.
+
+
+Intent = Action | Count | Note | Notice | OpenOrder | Stall | Timer | Waiter
+
+
+def telling_of(hold: Hold, in_line_since: float = 0) -> Iterator[Intent]:
+    """Report a hold as it asks, and see to it that a pass comes when it may have lifted."""
+    if hold.stall:
+        yield Stall(hold.stall, str(hold))
+    if hold.warning:
+        yield Notice(hold.warning, str(hold))
+    line = Waiter(hold.name, hold.wakes_on, in_line_since, hold.changes_in)
+    yield line if hold.wakes_on else Timer(hold.changes_in)
+
+
+class Progress(Protocol):
+    def summary(self) -> str:
+        """Give a few words for `jobs`, and for whoever has asked for the node."""
+
+    def as_json(self) -> Obj:
+        """Give the fields to add to the profile's part of `explain`."""
 
 
 @dataclass(frozen=True)
-class Intents:
-    """Each part of a pass gives its own, and they are added up."""
+class Look:
+    """A pass takes one look at a drain or an order, and never waits for it."""
 
-    actions: tuple[Action, ...] = ()
-    orders: tuple[Obj, ...] = ()  # The agent is to have the last of these open. Any other is withdrawn.
-    warnings: tuple[Notice, ...] = ()
-    stalls: tuple[Stall, ...] = ()
-    waiters: tuple[Waiter, ...] = ()
-    counts: tuple[Count, ...] = ()
-    timers: tuple[float | None, ...] = ()  # The next pass comes after the shortest of these seconds.
-    notes: tuple[Obj, ...] = ()  # These are merged, and the next pass gets them.
-
-    def __add__(self, other: Self) -> Self:
-        return type(self)(*map(tuple.__add__, vars(self).values(), vars(other).values()))
-
-    @classmethod
-    def telling_of(cls, hold: Hold) -> Self:
-        """Give the stall, the Warning and the timer of a hold. In a line, only the first gets the timer."""
-        return cls(
-            timers=() if hold.wakes_on else (hold.changes_in,),
-            stalls=(Stall(hold.stall, str(hold)),) if hold.stall else (),
-            warnings=(Notice(hold.warning, str(hold)),) if hold.warning else (),
-        )
+    hold: Hold | None  # What the work still waits for. With None it is finished.
+    progress: Progress | None = None
+    intents: Sequence[Intent] = ()
+    chain: Chain | None = None  # If this is set, it replaces the chain on the Node.
+    cause: str | None = None  # The journal gives this as the cause of that, or of the end of the work.
+    error: str | None = None  # If this is set, the profile's pass fails, and is tried again with a backoff.

@@ -7,20 +7,16 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from queueworker.agent.node_agents import NODE_AGENTS, REBOOT, open_order, seconds_left
-from queueworker.contract.actions import Patch
-from queueworker.contract.view import View
+from queueworker.contract import Patch, Stall, View
 from queueworker.formats.times import format_duration, timestamp
+from queueworker.formats.words import sentence
 from queueworker.kube.objects import Obj, dig, digest, is_ready, uid_of
-from queueworker.syncs.maintenance.checks.agent import FIND_THE_AGENT, agent_of
-from queueworker.syncs.maintenance.gate.guards import PAUSE, Deed, hold_before
-from queueworker.syncs.maintenance.gate.situation import Situation
-from queueworker.syncs.maintenance.holds import Awaited, Hold
-from queueworker.syncs.maintenance.record.draft import Notice
-from queueworker.syncs.maintenance.record.parts import Chain
-from queueworker.syncs.maintenance.record.state import parse_time, time_after
-from queueworker.syncs.maintenance.triggers import RunOnNode
-from queueworker.syncs.maintenance.work.intents import Intents
-from queueworker.syncs.maintenance.work.looks import Look
+from ..checks.agent import FIND_THE_AGENT, agent_of
+from ..gate import PAUSE, Deed, Situation, hold_before
+from ..holds import Awaited, Hold
+from ..record import Chain, Notice, parse_time, time_after
+from ..triggers import RunOnNode
+from .intents import Intent, Look, OpenOrder, Timer
 
 _LOOK_EVERY = 1  # This is how soon a pause withdraws an order.
 _SHOULD_START_WITHIN = 10
@@ -45,7 +41,6 @@ class OrderProgress:
     state: str
     output: str
 
-    @property
     def summary(self) -> str:
         return f"waiting on the action {self.action}: {self.state}"
 
@@ -58,61 +53,51 @@ class Order:
         self._now, self.chain, self._action, self._timeout = now, chain, trigger.action, trigger.timeout
         self._id = order_id(now.node, now.profile, chain)
         self._agent = agent_of(now.node, now.view)
-        self._given, self._started = self._ours_in("spec"), self._ours_in("status")
-
-    @property
-    def has_started(self) -> bool:
-        return bool(self._started)
+        self._given, self.started = self._ours_in("spec"), self._ours_in("status")
 
     @property
     def is_done(self) -> bool:
         """A reboot is done once the agent and the kubelet both report a new boot, and the Node is Ready."""
         if self._action != REBOOT:
-            return self._started.get("state") == "Succeeded"
+            return self.started.get("state") == "Succeeded"
         node, boot_id = self._now.node, dig(self._agent, "status", "bootID")
         is_back = is_ready(node) and dig(node, "status", "nodeInfo", "bootID") == boot_id
-        return self.has_started and self._started.get("bootID") != boot_id and is_back
+        return bool(self.started) and self.started.get("bootID") != boot_id and is_back
 
     @property
     def failure(self) -> str | None:
         if self.chain.failed:
             return self.chain.failed
-        if self._started.get("state") == "Failed":
-            return str(self._started.get("message") or "the agent says that it failed")[:300]
+        if self.started.get("state") == "Failed":
+            return str(self.started.get("message") or "the agent says that it failed")[:300]
         if self.chain.agent and not (self._agent and uid_of(self._agent) == self.chain.agent):
             return "its NodeAgent object was deleted, so whether it ran is unknown"
-        is_held_back = self._agent and not (
-            self._given or self._started
-        )  # As in a pause. That is no failure.
+        is_held_back = self._agent and not (self._given or self.started)  # As in a pause, which may be long.
         if self._seconds_left < 0 and not is_held_back:
             what = "the node did not come back" if self._action == REBOOT else "it did not end"
-            return (
-                f"{what if self._started else 'no agent started it'} within {format_duration(self._timeout)}"
-            )
+            limit = format_duration(self._timeout)
+            return f"{what if self.started else 'no agent started it'} within {limit}"
         return None
 
     def give(self) -> Look:
         """Keep the order open for as long as the gate allows it. This is the only place that orders."""
-        now, intents = self._now, Intents(timers=(_LOOK_EVERY,))
+        now, action = self._now, self._action
+        intents: list[Intent] = [Timer(_LOOK_EVERY)]
         if not self._agent or (self._given and self._timeout - self._seconds_left > _SHOULD_START_WITHIN):
-            cause = f"no agent on {now.name} has started the action {self._action}"
-            intents += Intents.telling_of(
-                Hold("agent", cause, Awaited.NODE, FIND_THE_AGENT, "agent", "AgentMissing")
-            )
+            message = f"agent on {now.name} has started the action {action}; {FIND_THE_AGENT}"
+            intents += [Notice("AgentMissing", f"No {message}"), Stall("agent", f"no {message}")]
         if hold := hold_before(Deed.ORDER, now):
-            if hold.waits_for == Awaited.PERSON and hold.name != PAUSE:
-                intents += Intents(
-                    warnings=(Notice("ActionHeldBack", f"The action {self._action} waits: {hold}"),)
-                )
+            if hold.waits_for == Awaited.PERSON and hold.name != PAUSE:  # A pause is meant to hold it back.
+                intents.append(Notice("ActionHeldBack", f"The action {action} waits: {hold}"))
             bound = replace(self.chain, agent=uid_of(self._agent)) if self._agent else None
-            return replace(self._look(hold, intents), chain=bound)
+            return Look(hold, self._progress(str(hold)), intents, bound)
         expires = timestamp(now.view.now + timedelta(seconds=self._timeout), "milliseconds")
-        order = self._given or {"id": self._id, "action": self._action, "expires": expires}
-        return self._waiting("waiting for the agent to start it", intents + Intents(orders=(order,)))
+        order = self._given or {"id": self._id, "action": action, "expires": expires}
+        return self._waiting("waiting for the agent to start it", *intents, OpenOrder(order))
 
     def wait(self) -> Look:
         what = "waiting for the node to come back" if self._action == REBOOT else "it is running"
-        return self._waiting(what, Intents(timers=(self._seconds_left,)))
+        return self._waiting(what, Timer(self._seconds_left))
 
     def finish(self) -> Look:
         return Look(None, cause=f"{self._now.profile} has finished the action {self._action}")
@@ -121,25 +106,18 @@ class Order:
         """Record the failure, and keep the node's place until someone asks for another try."""
         now, chain, failure = self._now, self.chain, self.failure
         if chain.failed and self._agent and dig(self._agent, "spec", "retry") == self._id:
-            # The order's id follows from `started`, so the agent takes this for a new one.
-            fresh = replace(
-                chain, started=time_after(now.view.now, chain.started), failed=None, agent=uid_of(self._agent)
-            )
+            started = time_after(now.view.now, chain.started)  # This gives the order a new id.
+            fresh = replace(chain, started=started, failed=None, agent=uid_of(self._agent))
             cause = f"{self._action} is tried again, as someone asked"
-            return replace(
-                self._waiting("it is about to be ordered again", Intents()), chain=fresh, cause=cause
-            )
+            return replace(self._waiting("it is about to be ordered again"), chain=fresh, cause=cause)
         cause = f"the action {self._action} failed on {now.name}: {failure}"
         remedy = f"the node keeps its place, and `queueworker retry {now.name}` orders it again"
-        hold = Hold("action", cause, Awaited.PERSON, remedy, "action", "ActionFailed")
-        look = Look(hold, self._progress(f"failed: {failure}"))
-        if chain.failed:
-            return look
-        # Until the Node records the failure, an expired order is the only sign of it, so it stays open.
-        expired = (self._given,) if self._given and not self._started and self._seconds_left < 0 else ()
-        return replace(
-            look, intents=Intents(orders=expired), chain=replace(chain, failed=failure), cause=cause
-        )
+        hold = Hold("action", cause, Awaited.PERSON, remedy, stall="action")
+        intents: list[Intent] = [Notice("ActionFailed", sentence(str(hold)))]
+        if not chain.failed and self._given and not self.started and self._seconds_left < 0:
+            intents.append(OpenOrder(self._given))  # Until the Node records it, only this shows the failure.
+        look = Look(hold, self._progress(f"failed: {failure}"), intents)
+        return look if chain.failed else replace(look, chain=replace(chain, failed=failure), cause=cause)
 
     def _ours_in(self, part: str) -> Obj:
         found: Obj = dig(self._agent, part, "order") or {}
@@ -151,11 +129,8 @@ class Order:
             return seconds_left(self._given, self._now.view.now)
         return self._timeout - (self._now.view.now - parse_time(self.chain.started)).total_seconds()
 
-    def _waiting(self, what: str, intents: Intents) -> Look:
-        return self._look(Hold("action", what, Awaited.NODE), intents)
-
-    def _look(self, hold: Hold, intents: Intents) -> Look:
-        return Look(hold, self._progress(str(hold)), intents)
+    def _waiting(self, what: str, *intents: Intent) -> Look:
+        return Look(Hold("action", what, Awaited.NODE), self._progress(what), intents)
 
     def _progress(self, state: str) -> OrderProgress:
-        return OrderProgress(self._action, state, self._started.get("output", ""))
+        return OrderProgress(self._action, state, self.started.get("output", ""))

@@ -3,17 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from queueworker.contract.view import View
+from queueworker.contract import View
 from queueworker.kube.objects import NODES, Obj, annotations_of, dig, id_of, is_deleting, labels_of
 from queueworker.kube.scheduling import CORDON_TAINT, has_finished, is_managed, may_run_on, tolerates
-from queueworker.syncs.maintenance.record import index
-from queueworker.syncs.maintenance.triggers import Eviction
+from ..record import index
+from ..triggers import Eviction
 
 _MIRROR = "kubernetes.io/config.mirror"
 _DO_NOT_DISRUPT = {
     "karpenter.sh/do-not-disrupt": "true",
     "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
 }
+_OUR_LABEL = ("app.kubernetes.io/name", "queueworker")
 _SYSTEM_CRITICAL = 2_000_000_000
 _LATER = {
     1: "goes after the ordinary pods, as it is system-critical",
@@ -38,10 +39,7 @@ def sort(
     found, turns = Pods(), {}
     for pod in pods:
         labels, id = labels_of(pod), id_of(pod)
-        is_ours = (pod["metadata"]["namespace"], labels.get("app.kubernetes.io/name")) == (
-            namespace,
-            "queueworker",
-        )
+        is_ours = pod["metadata"]["namespace"] == namespace and _OUR_LABEL in labels.items()
         awaited = not has_finished(pod) and any(each.matches(labels) for each in trigger.wait_for_pods)
         if any(each.matches(labels) for each in trigger.skip_pods):
             group, reason = found.staying, "skipped: it matches skipPods"
@@ -52,10 +50,7 @@ def sort(
         elif has_finished(pod):
             group, reason = found.finished, "finished, so it does not hold the drain"
         elif tolerates(pod, CORDON_TAINT) and is_new(pod):
-            group, reason = (
-                found.staying,
-                "not chased: it came after the drain began, and tolerates the cordon",
-            )
+            group, reason = found.staying, "not chased: it is newer than the drain, and tolerates the cordon"
         elif is_ours and not _has_somewhere_to_go(pod, view):
             group, reason = found.staying, "skipped: it is queueworker's own, and no other node could take it"
         elif not is_ours and (protected := [each for each in trigger.protect if each in traits(pod)]):
@@ -70,9 +65,8 @@ def sort(
         if is_deleting(pod):
             found.reasons[id_of(pod)] = "terminating"
         elif found.awaited or turn > min(turns.values()):
-            found.reasons[id_of(pod)] = (
-                "goes after the pods that are waited for" if found.awaited else _LATER[turn]
-            )
+            later = "goes after the pods that are waited for" if found.awaited else _LATER[turn]
+            found.reasons[id_of(pod)] = later
             continue
         found.due.append(pod)
     return found

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from queueworker.contract.view import View
+from queueworker.contract import View
 from queueworker.kube.objects import NODES, Obj, Resource, dig, name_of
 
 _ATTACHMENTS = Resource("storage.k8s.io/v1", "volumeattachments")
@@ -19,9 +19,8 @@ def still_attached(view: View, node: str, staying: list[Obj]) -> list[str]:
     if not (attached or reported):
         return []
     claims = sorted({claim for pod in staying for claim in _claims_of(pod)})
-    needed = view.answers.recent(
-        ["volumes of", claims], 60, lambda: [n for c in claims for n in _names(view, c)]
-    )
+    names = (name for claim in claims for name in _names(view, claim))
+    needed = view.answers.recent(["volumes of", claims], 60, lambda: list(names))
     # A volume of another kind than CSI cannot be matched by name, so one that stays excuses all of those.
     reported = [name for name in reported if name.startswith(_CSI) or "" not in needed]
     return sorted(set(attached) - set(needed)) or sorted(set(reported) - set(needed))
@@ -31,9 +30,8 @@ def _attachments(view: View) -> dict[str, list[str]]:
     """They cannot be listed by node, so one list serves every drain."""
     by_node = defaultdict(list)
     for each in view.reader.items(_ATTACHMENTS, limit=2000):
-        by_node[each["spec"]["nodeName"]].append(
-            dig(each, "spec", "source", "persistentVolumeName") or name_of(each)
-        )
+        volume = dig(each, "spec", "source", "persistentVolumeName") or name_of(each)
+        by_node[each["spec"]["nodeName"]].append(volume)
     return by_node
 
 

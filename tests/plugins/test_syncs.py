@@ -134,6 +134,14 @@ def test_the_engine_mentions_no_sync():
     ] == []
 
 
+def test_no_shared_report_page_or_command_names_a_sync():
+    folders = ("cli", "controls", "dashboard", "reports", "terminal", "world")
+    files = [f for d in folders for f in (ROOT / "queueworker" / d).rglob("*.*") if f.suffix != ".pyc"]
+    words = re.compile(r"masters|machines|maintenance|cloud\.sap|ConfigOK|node.?config", re.IGNORECASE)
+    assert len(files) > 40
+    assert [file.name for file in files if words.search(file.read_text())] == []
+
+
 def test_the_architecture_names_every_redis_key():
     source = "".join(
         f.read_text()

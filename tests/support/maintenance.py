@@ -62,6 +62,16 @@ def use(rig, text, maintenance=None, **settings):
     rig.configure(maintenance={"file": "maintenance.yaml"} | (maintenance or {}), **settings)
 
 
+def holders(events, holds=lambda node: labels_of(node).get(STATE_LABEL) == IN_MAINTENANCE):
+    """The nodes that hold a place, after each event of a watch."""
+    held = {}
+    for event in events:
+        held.pop(name_of(event["object"]), None)
+        if event["type"] != "DELETED" and holds(event["object"]):
+            held[name_of(event["object"])] = event["object"]
+        yield dict(held)
+
+
 class History:
     """Every version of every Node, from the API server's own watch stream."""
 
@@ -99,14 +109,8 @@ class History:
     def now_in(self, state):
         return sorted(name for name, found in dict(self._states).items() if found == state)
 
-    def holders(self, holds=lambda node: labels_of(node).get(STATE_LABEL) == IN_MAINTENANCE):
-        """The nodes that hold a place, at each resourceVersion."""
-        held = {}
-        for event in list(self.events):
-            held.pop(name_of(event["object"]), None)
-            if event["type"] != "DELETED" and holds(event["object"]):
-                held[name_of(event["object"])] = event["object"]
-            yield dict(held)
+    def holders(self, **options):
+        return holders(list(self.events), **options)
 
     def order(self, **options):
         return list(dict.fromkeys(name for held in self.holders(**options) for name in held))

@@ -9,6 +9,7 @@ from queueworker.kube.objects import DISRUPTION_BUDGETS, NODES, PODS
 from queueworker.kube.patches import merged
 from queueworker.world.workloads import RUNNING
 from queueworker.world.world import World
+from tests.support.maintenance import holders
 
 A_MONDAY_NOON = datetime(2026, 3, 9, 12, tzinfo=UTC)
 
@@ -19,7 +20,7 @@ class Memory(World):
         super().__init__(self.catalog, A_MONDAY_NOON)
         self.sync = self.catalog.syncs["maintenance"]
         self.failing_notifiers = set()
-        self.versions = []  # Of every Node, in order.
+        self.versions = []  # Of every Node, as events of a watch.
         self.cluster.watchers.append(self._keep_version)
 
     @property
@@ -70,6 +71,12 @@ class Memory(World):
             assert len(plans) < 10
             plans.append(self.step(name))
         return plans
+
+    def order(self):
+        return list(dict.fromkeys(name for held in holders(self.versions) for name in held))
+
+    def peak(self):
+        return max(map(len, holders(self.versions)))
 
     def deliver(self, message):
         return Obstacle("down") if message.notifier in self.failing_notifiers else super().deliver(message)

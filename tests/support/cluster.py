@@ -38,8 +38,13 @@ class Cluster(servers.Cluster):
         with running([*argv, *options], self.directory / "controllers.log") as process:
             yield process
 
+    def _etcd_options(self) -> dict[str, object]:
+        # A write is in etcd's log before it is answered, however seldom the database file follows.
+        return super()._etcd_options() | {"backend-batch-interval": "2s"}
+
     def _apiserver_options(self, port: int) -> dict[str, object]:
-        options = super()._apiserver_options(port)
+        # Fair queueing is a sixth of the cost of a request. Tests get their 429s from the proxy.
+        options = super()._apiserver_options(port) | {"enable-priority-and-fairness": "false"}
         if self._audit_policy and port == self.port:
             options["audit-policy-file"] = self._audit_policy
             options["audit-log-path"] = self.audit_log

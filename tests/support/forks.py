@@ -9,16 +9,11 @@ import threading
 from contextlib import contextmanager, suppress
 
 from queueworker.cli import main
-from queueworker.syncs import BUILT_IN
 
 _server = multiprocessing.get_context("forkserver")
 _server.set_forkserver_preload(
     [__name__, "queueworker.engine.worker.worker", "queueworker.engine.writer.writer", "watchers.watcher"]
-    + [
-        f"queueworker.syncs.{folder}.{name.rpartition('.')[0]}"
-        for folder in BUILT_IN
-        for name in BUILT_IN[folder]
-    ]
+    + ["tests.support.warm"]
 )
 
 

@@ -14,6 +14,7 @@ import yaml
 from queueworker import NodeWriter, registry
 from queueworker.agent.node_agents import NODE_AGENTS
 from queueworker.engine.queue.state import read_queue
+from queueworker.engine.store.processes import Processes
 from queueworker.errors import QueueworkerError
 from queueworker.kube import install
 from queueworker.kube.client import Kube
@@ -45,6 +46,7 @@ from tests.support.restore import RestorableCluster
 
 ROLES = ("watch", "work", "write")
 AUDIT_POLICY = Path(__file__).with_name("audit-policy.yaml")
+MANIFESTS = install.manifests("queueworker")
 BUDGETS = Resource("policy/v1", "poddisruptionbudgets")
 
 
@@ -82,8 +84,10 @@ class Rig(ExitStack):
         self.processes = []
         self._audit_offset = cluster.audit_log.stat().st_size if cluster.audit_log.exists() else 0
         self.configure()
-        for resource, obj in install.manifests("queueworker"):
-            install.ensure(self.kube, resource, obj)
+        installed = {name_of(crd): crd["metadata"]["generation"] for crd in self.kube.items(CRDS)}
+        for resource, obj in MANIFESTS:
+            if installed.get(name_of(obj)) != 1:  # To patch a CRD is slow, so one that nobody edited stays.
+                install.ensure(self.kube, resource, obj)
 
     def configure(self, **settings):
         self.settings.write_text(yaml.safe_dump(settings))
@@ -130,7 +134,8 @@ class Rig(ExitStack):
 
     def member(self, process):
         assert process.poll() is None, process.log.read_text()
-        return next((role for role in self.status()["roles"] if f"-{process.pid}-" in role["id"]), None)
+        alive = Processes(self.redis).alive()
+        return next((vars(each) for each in alive if f"-{process.pid}-" in each.id), None)
 
     def cli(self, *arguments, code=0, env=None):
         with TemporaryDirectory() as directory:

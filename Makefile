@@ -1,14 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test soak bench recovery lint pins
+# pip compiles nothing, as most of what it installs is never imported. The rest is compiled at its first use.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test pytest quick servers soak bench recovery lint pins
 
 demo: .venv/installed
 	$(BIN)/queueworker demo $(ARGS)
 
-test: lint
+test: lint pytest
+
+# There are more workers than cores, because many tests wait for a lease or a timeout.
+pytest: servers
+	$(BIN)/pytest -n 5 $(ARGS)
+
+quick: lint
+	$(BIN)/pytest -n 2 -m 'not server' $(ARGS)
+
+servers: .venv/installed
 	@$(BIN)/python -c 'from queueworker.sandbox.programs import program; program("etcd")'
-	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 # Memory is measured as the image has it.
 soak bench: export MALLOC_ARENA_MAX ?= 2
@@ -38,5 +49,5 @@ pins:
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[sandbox,dev]'
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[sandbox,dev]'
 	@touch $@

@@ -87,6 +87,7 @@ class Tabs:
             until(lambda path=path: self.read(path)[what] == value, 20)
 
 
+@pytest.mark.long
 def test_open_pages_through_an_incident(browser):
     with own_rig() as rig:
         use(rig, config_text({"default": cycle()}), stalledAfter="1h")

@@ -43,6 +43,8 @@ QUICK = [
 ]
 
 
+@pytest.mark.long
+@pytest.mark.server
 def test_a_short_seeded_run():
     with own_rig() as rig:
         assert soak.run(rig, 1, 40, Random(1).sample(QUICK, len(QUICK))) == []
@@ -153,6 +155,7 @@ def test_a_webhook_on_one_node_holds_up_no_other(rig, stalls):
     assert len(hook.requests) == 1 if stalls else len(hook.requests) > 1
 
 
+@pytest.mark.long
 def test_hanging_endpoints_cost_the_other_nodes_one_timeout_each(rig):
     servers = [rig.enter_context(closing(Receiver())) for _ in range(3)]
     for server in servers:

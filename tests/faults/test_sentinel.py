@@ -17,6 +17,7 @@ from tests.support.rig import until
 
 
 @pytest.mark.parametrize("binary", [lambda: None, valkey], ids=["redis", "valkey"])
+@pytest.mark.long
 def test_a_rollout_goes_on_through_failovers(rig, binary):
     def finish_a_node():
         [name] = until(lambda: checker.nodes.now_in(IN_MAINTENANCE))

@@ -31,6 +31,8 @@ V1 = "client.authentication.k8s.io/v1"
 NODE = "system:node:n"
 REVIEWS = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 
+pytestmark = pytest.mark.server  # Even those without a cluster look for kubectl.
+
 
 @pytest.fixture(autouse=True)
 def _own_environment(monkeypatch, tmp_path):

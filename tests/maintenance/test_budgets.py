@@ -45,6 +45,7 @@ def waiting(rig, names):
         rig.fleet.add_node(name, DUE | {STATE_LABEL: REQUIRED}, data(default=entry))
 
 
+@pytest.mark.long
 def test_200_nodes_and_4_workers_never_exceed_3(rig):
     history = roll(
         rig, 200, cycle("room", leave="moment", on_leave="finish"), {"room": ("maxMaintenance", {"max": 3})}

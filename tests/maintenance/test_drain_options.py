@@ -34,6 +34,7 @@ def finish(rig, pod):
     rig.fleet.edit(f"default/{pod}", {"status": {"phase": "Succeeded"}}, PODS, "status")
 
 
+@pytest.mark.server
 def test_beside_kubectl_with_the_real_scheduler_and_controllers():
     with own_rig() as rig:
         use_drain(rig, skipPods="app=storage", maintenance={"conditions": True})

@@ -143,6 +143,7 @@ class Inbox(list):
     [(None, "LOGIN"), ("tls_context", "PLAIN"), ("ssl_context", "LOGIN")],
     ids=["plain", "starttls", "tls"],
 )
+@pytest.mark.server
 def test_mail(send, tmp_path, monkeypatch, tls, lacks):
     def authenticate(server, session, envelope, mechanism, given):
         is_right = (given.login.decode(), given.password.decode()) == (LOGIN["user"], LOGIN["password"])

@@ -41,6 +41,7 @@ def prometheus(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("prometheus"), reason="prometheus is not on PATH")
+@pytest.mark.server
 def test_each_answer_of_a_real_prometheus(world, prometheus, monkeypatch):
     monkeypatch.setenv("TOKEN", f"{TOKEN}\n")
     cases = [

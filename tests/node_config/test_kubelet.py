@@ -74,6 +74,7 @@ def test_a_field_name_that_is_not_text_is_made_printable():
     assert inspect(json.dumps(AS_JSON | {"\ud800": 1})).warnings == (r"unknown field \ud800",)
 
 
+@pytest.mark.server
 def test_the_real_kubelet_knows_every_field_that_we_do():
     with program("kubelet").open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as binary:
         tags = set(re.findall(rb'json:"(\w+)', binary))

@@ -1,5 +1,6 @@
 """Guarantee 1 under any order of adds, runs, crashes and interference."""
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -18,6 +19,7 @@ KEYS = st.sampled_from(["masters", "a/1", "a/2", "a/3"])
 OUTCOMES = st.sampled_from([Outcome(), Outcome(after=2), Outcome(kind="retry"), failure(ValueError("boom"))])
 
 
+@pytest.mark.long
 def test_invariants(bench):
     mailboxes = Mailboxes(bench.queue.script)
 

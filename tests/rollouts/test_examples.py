@@ -4,6 +4,8 @@ from collections import Counter
 from datetime import timedelta
 from pathlib import Path
 
+import pytest
+
 from queueworker.formats.times import utcnow
 from queueworker.kube.client import STRATEGIC
 from queueworker.kube.objects import NODES, labels_of
@@ -18,6 +20,7 @@ EXAMPLES = Path(__file__).parents[2] / "docs/examples"
 ZONE = "topology.kubernetes.io/zone"
 
 
+@pytest.mark.long
 def test_a_patch_night(rig, agents, receiver):
     alerts = [1]
 

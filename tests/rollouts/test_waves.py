@@ -31,6 +31,7 @@ def add_fleet(add, size):
         add(f"n{size - number:04}", {"due": "", "wave": str(number * 3 // size)})
 
 
+@pytest.mark.long
 def test_waves_hold_with_many_workers_through_faults(rig):
     use(rig, config_text(PROFILES, CHECKS, FINISH))
     add_fleet(rig.fleet.add_node, 18)
@@ -55,6 +56,7 @@ def test_waves_hold_with_many_workers_through_faults(rig):
     assert history.peak() <= 3
 
 
+@pytest.mark.long
 def test_the_estimate_is_within_a_third(rig):
     use(rig, config_text(PROFILES, CHECKS | {"rested": ("wait", {"duration": "3s"})}, FINISH))
     add_fleet(rig.fleet.add_node, 18)

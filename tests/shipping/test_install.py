@@ -66,6 +66,7 @@ def maintenance_file():
     return file
 
 
+@pytest.mark.long
 def test_install_run_every_sync_upgrade_and_uninstall(helm, render, tmp_path):
     with ExitStack() as stack:
         cluster = stack.enter_context(Cluster(tmp_path, AUDIT_POLICY))

@@ -3,11 +3,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from queueworker.sandbox.programs import program
 
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.long
+@pytest.mark.server
 def test_the_wheel_runs_the_demo_in_a_clean_environment(tmp_path):
     """Without the sandbox extra, so it also shows that no role needs it; the servers are cached by now."""
     bin = tmp_path / "venv" / "bin"

@@ -21,8 +21,15 @@ for variable in ("REDIS_URL", "QUEUEWORKER_SETTINGS", "KUBERNETES_SERVICE_HOST")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the tests start hundreds of processes
 # The servers then spend less of the run collecting garbage, and waking threads that find nothing to do.
 os.environ |= {"GOGC": "400", "GOMAXPROCS": "1"}
+gc.set_threshold(20_000)  # The command line does the same.
 
 SERVER_FIXTURES = {"cluster", "redis_server", "browser", "helm"}
+
+
+def pytest_configure(config):
+    # Linux shares the CPU out by session, and each server and role has one. All the workers would share one.
+    if hasattr(config, "workerinput"):
+        os.setsid()
 
 
 @pytest.hookimpl(tryfirst=True)  # `-m` and xdist read the marks in hooks of their own.

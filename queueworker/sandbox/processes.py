@@ -70,11 +70,11 @@ def free_port() -> int:
 
 
 def wait_until(condition: Callable[[], T | None], what: str, timeout: float = 30) -> T:
-    deadline, pause = time.monotonic() + timeout, 0.01
+    deadline, pause = time.monotonic() + timeout, 0.02
     while not (result := condition()):
         if time.monotonic() > deadline:
             raise QueueworkerError(f"gave up after {timeout:g}s waiting for {what}")
-        time.sleep(pause := min(pause * 1.3, 0.15))
+        time.sleep(pause := min(pause * 1.5, 0.15))
     return result
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from random import Random
 
+import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -71,6 +72,7 @@ def files(draw):
 ACTIONS = ["run"] * 9 + ["done", "done", "join", "fail", "recover"]
 
 
+@pytest.mark.long
 def test_generated_files(world):
     exercised = Counter()
 
@@ -87,16 +89,18 @@ def test_generated_files(world):
             named = {} if profile == "default" else {PROFILE_LABEL: profile}
             fleet.add(name, {"due": "", "zone": "ab"[number // 4]} | named)
             fleet.step(name)
+        plans = {name: fleet.plan(name) for name in names}
         for serial in range(60):
             action = random.choice(ACTIONS)
             name = f"new{serial}" if action == "join" else random.choice(names)
-            asleep = {n: plan for n in names if n != name and not (plan := fleet.plan(n)).node_patch}
+            asleep = {n: plan for n, plan in plans.items() if n != name and not plan.node_patch}
             before = tags(fleet, name)
             act(fleet, action, name)
+            plans = {n: fleet.plan(n) for n in names}
             changed = before ^ tags(fleet, name)
             changed |= {term.partition("=")[0] + "=*" for term in changed}
             for sleeper, plan in asleep.items():
-                if fleet.plan(sleeper).node_patch:
+                if plans[sleeper].node_patch:
                     exercised["woken"] += 1
                     assert any(changed & set(wait.wakes_on) for wait in plan.waiters), f"{sleeper} sleeps on"
             cordoned = [node for node in map(fleet.node, names) if node["spec"].get("unschedulable")]

@@ -32,7 +32,8 @@ def helm(tmp_path):
 @pytest.fixture
 def render(helm):
     def objects(**values):
-        found = filter(None, yaml.safe_load_all(helm("template", "queueworker", "CHART", values=values)))
+        rendered = helm("template", "queueworker", "CHART", values=values)
+        found = filter(None, yaml.load_all(rendered, yaml.CSafeLoader))
         return {
             (obj["kind"], obj["metadata"].get("namespace"), obj["metadata"]["name"]): obj for obj in found
         }

@@ -3,7 +3,9 @@
 import os
 import subprocess
 from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import yaml
 
@@ -20,17 +22,23 @@ CHART = Path(__file__).parents[2] / "helm"
 NAME = "queueworker-agent"
 
 
+@cache
+def _manifests():
+    values = "image.repository=none,agent.enabled=true,agent.kubeletCredentials=true"
+    argv = [program("helm"), "template", "queueworker", CHART, "-n", "queueworker", "--set", values]
+    argv += ["-s", "templates/agent.yaml", "-s", "templates/agent-access.yaml"]
+    with TemporaryDirectory() as home:
+        rendered = subprocess.check_output(argv, env=os.environ | {"HOME": home})
+    return [obj for obj in yaml.safe_load_all(rendered) if obj]
+
+
 class Agents(Hosts):
     def __init__(self, rig, fleet=None):
         super().__init__(fleet or rig.fleet, rig.directory)
         self.rig, self.kube = rig, self._fleet.kube
         self.processes, self._tokens = {}, {}
-        values = "image.repository=none,agent.enabled=true,agent.kubeletCredentials=true"
-        argv = [program("helm"), "template", "queueworker", CHART, "-n", "queueworker", "--set", values]
-        argv += ["-s", "templates/agent.yaml", "-s", "templates/agent-access.yaml"]
-        rendered = subprocess.check_output(argv, env=os.environ | {"HOME": str(rig.directory)})
         # The API server checks the DaemonSet, but nothing here ever runs its command.
-        for obj in filter(None, yaml.safe_load_all(rendered)):
+        for obj in _manifests():
             plural = f"{obj['kind'].lower()}s".replace("cys", "cies")
             with suppress(Conflict):
                 self.kube.create(Resource(obj["apiVersion"], plural), obj)

@@ -1,9 +1,12 @@
 """The sandbox's control plane, with what only tests need of it."""
 
+from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from secrets import token_hex
+
+import urllib3
 
 from queueworker.sandbox import servers
 from queueworker.sandbox.processes import Process, free_port, running
@@ -17,6 +20,16 @@ class Cluster(servers.Cluster):
         self.audit_log = directory / "audit.log"
         self._audit_policy = audit_policy
         self._users.append(f"{self.kubelet_token},system:node:n,n,system:nodes\n")
+
+    def wipe(self, *folders: str) -> None:
+        """Delete all that etcd holds in these folders, at once and whatever its finalizers."""
+        deletions = [
+            {"requestDeleteRange": {"key": _key(f"{folder}/"), "range_end": _key(f"{folder}0")}}  # "/" + 1
+            for folder in folders
+        ]
+        with urllib3.PoolManager() as pool:
+            reply = pool.request("POST", f"{self._etcd}/v3/kv/txn", json={"success": deletions})
+        assert reply.status == 200, reply.data
 
     def restart_apiserver(self) -> None:
         self.apiserver.kill()
@@ -45,8 +58,15 @@ class Cluster(servers.Cluster):
     def _apiserver_options(self, port: int) -> dict[str, object]:
         # Fair queueing is a sixth of the cost of a request. Tests get their 429s from the proxy.
         options = super()._apiserver_options(port) | {"enable-priority-and-fairness": "false"}
+        # These go through every resource again and again, for fair queueing and for metrics.
+        options["etcd-count-metric-poll-period"] = 0
+        options["feature-gates"] = "SizeBasedListCostEstimate=false,DetectCacheInconsistency=false"
         if self._audit_policy and port == self.port:
             options["audit-policy-file"] = self._audit_policy
             options["audit-log-path"] = self.audit_log
             options["audit-log-maxsize"] = 10_000
         return options
+
+
+def _key(path: str) -> str:
+    return b64encode(f"/registry/{path}".encode()).decode()

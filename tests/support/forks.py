@@ -11,10 +11,8 @@ from contextlib import contextmanager, suppress
 from queueworker.cli import main
 
 _server = multiprocessing.get_context("forkserver")
-_server.set_forkserver_preload(
-    [__name__, "queueworker.engine.worker.worker", "queueworker.engine.writer.writer", "watchers.watcher"]
-    + ["tests.support.warm"]
-)
+_ROLES = ["queueworker.engine.worker.worker", "queueworker.engine.writer.writer", "watchers.watcher"]
+_server.set_forkserver_preload([__name__, *_ROLES, "tests.support.warm"])
 
 
 class Fork:

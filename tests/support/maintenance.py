@@ -23,8 +23,9 @@ def config_text(profiles, checks=None, triggers=None, notify=None, requeue="1h")
     labels = {name: ("hasLabel", {"key": name}) for name in ("due", "done")}
     instances = {"check": listed(labels | (checks or {})), "trigger": listed(EVICTIONS | (triggers or {}))}
     document = {"intervals": {"requeue": requeue}, "instances": instances | {"notify": listed(notify)}}
-    return yaml.safe_dump(
-        document | {"profiles": [{"name": name} | states for name, states in profiles.items()]}
+    return yaml.dump(
+        document | {"profiles": [{"name": name} | states for name, states in profiles.items()]},
+        Dumper=yaml.CSafeDumper,
     )
 
 

@@ -12,7 +12,6 @@ import pytest
 import yaml
 
 from queueworker import NodeWriter, registry
-from queueworker.agent.node_agents import NODE_AGENTS
 from queueworker.engine.queue.state import read_queue
 from queueworker.engine.store.processes import Processes
 from queueworker.errors import QueueworkerError
@@ -20,12 +19,9 @@ from queueworker.kube import install
 from queueworker.kube.client import Kube
 from queueworker.kube.failures import NotFound
 from queueworker.kube.objects import (
-    CONFIG_MAPS,
     CRDS,
     EVENTS,
-    LEASES,
     NODES,
-    PODS,
     Resource,
     condition_of,
     dig,
@@ -37,7 +33,6 @@ from queueworker.sandbox.fleet import Fleet
 from queueworker.sandbox.processes import running
 from queueworker.sandbox.processes import wait_until as _wait_until
 from queueworker.sandbox.servers import RedisServer
-from queueworker.syncs.maintenance.checks.requested import REQUESTS
 from tests.support.forks import forked
 from tests.support.last_seen import last_seen
 from tests.support.proxy import Proxy
@@ -231,15 +226,9 @@ class Rig(ExitStack):
             process.wait()
         for process in self.processes:  # pytest shows this if the test failed
             print(f"--- {process.log.name}", *process.log.read_text().splitlines()[-25:], sep="\n")
-        scopes = [(NODES, ""), (install.CONTROL_PLANES, ""), (NODE_AGENTS, ""), (REQUESTS, "")]
-        scopes += product((PODS, BUDGETS, EVENTS, LEASES, CONFIG_MAPS), ("default", "queueworker"))
-        for resource, namespace in scopes:
-            # One by one, so that no request outlasts the client's timeout on a busy machine.
-            for obj in list(self.kube.items(resource, namespace)):
-                with suppress(NotFound):
-                    if obj["metadata"].get("finalizers"):
-                        self.fleet.edit(id_of(obj), {"metadata": {"finalizers": None}}, resource)
-                    self.kube.request("DELETE", resource.path(id_of(obj)) + "?gracePeriodSeconds=0")
+        kinds = ("pods", "poddisruptionbudgets", "events", "leases", "configmaps")
+        namespaced = map("/".join, product(kinds, ("default", "queueworker")))
+        self.cluster.wipe("minions", "queueworker.dev", *namespaced)  # etcd has Nodes under their old name.
         for crd in self.kube.items(CRDS):
             if not name_of(crd).endswith(".queueworker.dev"):
                 self.remove_crd(name_of(crd))

@@ -95,8 +95,10 @@ class Scenario:
         wait_until(lambda: self._attempts(key) >= 10, f"{key} to back off")
         claim = f"after 10 attempts, {key} has one failed job:"
         self._narrator.sees(claim, lambda: self._queue().failing[key]["error"])
+        before = self._forgotten_attempts(key)
         self._narrator.runs("requeue", key)
-        self._narrator.sees("it ran again at once, with its backoff reset", lambda: self._attempts(key) < 10)
+        claim = "it ran again at once, with its backoff reset"
+        self._narrator.sees(claim, lambda: self._forgotten_attempts(key) >= before + 10)
         self._narrator.does("machine-2 is created")
         self._fleet.add_machine("machine-2")
         self._expect_link("machine-2")
@@ -189,6 +191,11 @@ class Scenario:
 
     def _queue(self) -> QueueState:
         return read_queue(self._context.sync_queue)
+
+    def _forgotten_attempts(self, key: str) -> int:
+        """A key's own count soon climbs again after a reset, but it stays that far behind the queue's."""
+        queue = self._queue()
+        return int(queue.counts["retries"] - queue.failing[key]["attempts"])
 
     def _attempts(self, key: str) -> int:
         return int(self._queue().failing.get(key, {}).get("attempts", 0))

@@ -72,6 +72,7 @@ def test_a_patch_night(rig, agents, receiver):
     alerts[0] = 0
     until(lambda: rig.cli("requeue", "--all") and history.order())
     halt = "the rollout of reboots is halted: canary-b has been in maintenance for more than 8s"
+    halt += "; see `queueworker explain canary-b`"
     until(lambda: halt in rig.status()["problems"])
     assert all(halt in rig.cli(*command) for command in (["explain", "w1-a"], ["rollout"]))
     assert (metrics.value("queueworker_rollout_halted"), history.order()) == (1, ["canary-b"])

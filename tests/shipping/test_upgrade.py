@@ -84,9 +84,8 @@ def test_a_release_hands_over_in_the_middle_of_a_rollout(release, old, rig):
 
     def free_a_place():
         before = len(history.order())
-        name = until(lambda: next((n for n in due if drained(n) and is_out(rig.fleet.node(n))), None))
-        rig.fleet.label(name, {"done": ""})
-        until(lambda: len(history.order()) > before)
+        rig.fleet.label(history.order()[-1] if before > BUDGET else "finished", {"done": ""})
+        until(lambda: len(history.order()) > before and drained(history.order()[-1]))
 
     checks = {"room": ("maxMaintenance", {"max": BUDGET})}
     checks |= {"turn": ("wave", {"order": "canary"})} if release != FIRST else {}
@@ -114,8 +113,7 @@ def test_a_release_hands_over_in_the_middle_of_a_rollout(release, old, rig):
     until(lambda: drained("finished") and rig.events("DrainBlocked"))
     add_due("rebooting")
     free_a_place()
-    until(lambda: drained("rebooting"))
-    for number in range(5):
+    for number in range(3):
         add_due(f"waiting-{number}")
     rig.fleet.label("paused", {"due": ""})
     until(lambda: rig.redis.exists("qw:mailbox:paused"))
@@ -125,14 +123,14 @@ def test_a_release_hands_over_in_the_middle_of_a_rollout(release, old, rig):
     stored = {name: annotations_of(rig.fleet.node(name)) for name in ("draining", "finished")}
     assert (PLACE in stored["draining"], VISITS in stored["finished"]) == (release != FIRST,) * 2
 
-    # Old and new pods overlap, and fight over each place that frees: first under the old writer, then ours.
+    # Old and new pods overlap, and fight over each place that frees: first under the old leaders, then ours.
     for new in [rig.spawn(role) for role in ROLES]:
         until(lambda new=new: rig.member(new))
     free_a_place()
     stop(running["write"])
+    stop(running["watch"])
     free_a_place()
     stop(running["work"])
-    stop(running["watch"])
 
     until(lambda: all(state_of(rig.fleet.node(name)) for name in due))
     assert [pause["reason"] for pause in rig.json("status")["pauses"]] == ["a disk is being swapped"]

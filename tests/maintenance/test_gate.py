@@ -29,7 +29,7 @@ def no_fire(now):
 @pytest.fixture
 def guarded(world, monkeypatch):
     def build(deed, guard=no_fire):
-        monkeypatch.setattr(guards, "GUARDS", [*guards.GUARDS, (guard, deed)])
+        monkeypatch.setattr(guards, "GUARDS", [*guards.GUARDS, (guard, {deed})])
         profile = cycle("due || asked", enter="drain && reboot")
         built = world({"default": profile}, CHECKS, REBOOT, conditions=True)
         built.add("n", {"due": ""})

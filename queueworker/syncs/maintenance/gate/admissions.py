@@ -52,7 +52,7 @@ def recheck(config: Config, view: View, node: Obj, admission: Obj) -> list[Obj]:
     if not ruling.passes() or any(rival.passes() for rival in rivals):
         changed = {name for each in rulings for name, v in each.verdicts.items() if v.passed != results[name]}
         raise Refused("budget", f"{', '.join(sorted(changed))} had no room by the time the writer came to it")
-    for hold in holds_before(ruling.deeds, now):
+    for hold in (hold for deed in ruling.deeds for hold in holds_before(deed, now)):
         if hold.waits_for == Awaited.TURN:
             raise Refused("budget", hold.cause)
     claims = [verdict.claim for verdict in ruling.verdicts.values() if verdict.claim]

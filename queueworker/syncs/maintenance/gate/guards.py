@@ -7,7 +7,7 @@ give it `wakes_on`: the node then waits in a line, and the writer asks again bef
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from enum import Flag, auto
+from enum import StrEnum, auto
 
 from queueworker.contract import CONFIG_MAP, Pauses
 from queueworker.formats.times import format_duration
@@ -21,7 +21,7 @@ from .situation import Situation
 PAUSE, CORDON = "pause", "cordon"
 
 
-class Deed(Flag):
+class Deed(StrEnum):
     """What a profile is about to do."""
 
     RUN = auto()  # Anything at all.
@@ -107,17 +107,17 @@ def has_finished_entering(now: Situation) -> Hold | None:
 
 
 # The first that holds is the one that people are told of.
-GUARDS: list[tuple[Callable[[Situation], Hold | None], Deed]] = [
-    (not_paused, Deed.RUN | Deed.ORDER),
-    (one_profile_at_a_time, Deed.ENTER),
-    (not_in_a_loop, Deed.ADVANCE),
-    (agent_is_there, Deed.ORDER),
-    (is_the_same_node, Deed.EVICT | Deed.ORDER | Deed.HAND_OVER),
-    (work_is_recorded, Deed.EVICT | Deed.ORDER),
-    (holds_its_place, Deed.ORDER | Deed.HAND_OVER),
-    (still_cordoned, Deed.EVICT | Deed.ORDER | Deed.HAND_OVER),
-    (still_empty, Deed.ORDER | Deed.HAND_OVER),
-    (has_finished_entering, Deed.HAND_OVER),
+GUARDS: list[tuple[Callable[[Situation], Hold | None], set[Deed]]] = [
+    (not_paused, {Deed.RUN, Deed.ORDER}),
+    (one_profile_at_a_time, {Deed.ENTER}),
+    (not_in_a_loop, {Deed.ADVANCE}),
+    (agent_is_there, {Deed.ORDER}),
+    (is_the_same_node, {Deed.EVICT, Deed.ORDER, Deed.HAND_OVER}),
+    (work_is_recorded, {Deed.EVICT, Deed.ORDER}),
+    (holds_its_place, {Deed.ORDER, Deed.HAND_OVER}),
+    (still_cordoned, {Deed.EVICT, Deed.ORDER, Deed.HAND_OVER}),
+    (still_empty, {Deed.ORDER, Deed.HAND_OVER}),
+    (has_finished_entering, {Deed.HAND_OVER}),
 ]
 
 
@@ -131,16 +131,16 @@ def holds_before(deed: Deed, now: Situation) -> Iterator[Hold]:
     So for those the guards must also pass on the Node as it is stored, and on the Node as it is this moment.
     An eviction makes that last look itself, just before it is sent.
     """
-    guards = [guard for guard, deeds in GUARDS if deed & deeds]
+    guards = [guard for guard, deeds in GUARDS if deed in deeds]
 
     def ask(version: Situation) -> Iterator[Hold]:
         return filter(None, (guard(version) for guard in guards))
 
     yield from ask(now)
-    if deed & (Deed.EVICT | Deed.ORDER | Deed.HAND_OVER):
+    if deed in (Deed.EVICT, Deed.ORDER, Deed.HAND_OVER):
         yield from ask(now.on(now.stored))
-    if deed & Deed.ORDER:
+    if deed == Deed.ORDER:
         pauses = Pauses(now.view.live(CONFIG_MAPS, f"{now.config.namespace}/{CONFIG_MAP}"))
         now = replace(now, view=replace(now.view, pauses=pauses))
-    if deed & (Deed.ORDER | Deed.HAND_OVER):
+    if deed in (Deed.ORDER, Deed.HAND_OVER):
         yield from ask(now.on(Draft.of(now.view.live(NODES, now.name) or {"metadata": {"uid": None}})))

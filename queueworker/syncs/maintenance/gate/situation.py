@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 from queueworker.contract import Key, Obstacle, View, scope_of
@@ -34,7 +35,7 @@ class Inputs:
         """What the last pass left for this one. An emptied Redis forgets them."""
         return self.view.notes.get(self.key, {})
 
-    @property
+    @cached_property
     def active(self) -> list[str]:
         """The node's profiles, if the file has them."""
         return [name for name in self.config.profiles_of(self.stored.node) if name in self.config.profiles]
@@ -78,7 +79,7 @@ class Situation(Inputs):
         return Step(self.node, self.record, self.profile, self.entry, self.view, self.in_maintenance)
 
     def on(self, draft: Draft) -> Self:
-        return replace(self, draft=draft)
+        return self if draft is self.draft else replace(self, draft=draft)
 
     def keeping(self, record: NodeRecord, *causes: str) -> Self:
         return self.on(self.draft.keeping(record).because(*causes))

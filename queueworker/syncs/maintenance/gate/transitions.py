@@ -1,8 +1,9 @@
 """Judging a transition of the file: its checks, and then the guards."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations
+from typing import NamedTuple
 
 from queueworker.errors import cause_of
 from queueworker.formats.times import timestamp
@@ -13,7 +14,7 @@ from ..file.config import Transition
 from ..holds import Awaited, Hold
 from ..plugin import Check, Step, Verdict
 from ..record import IN_MAINTENANCE, REQUIRED, STATES
-from .guards import Deed, hold_before
+from .guards import Deed, holds_before
 from .situation import Situation
 
 Verdicts = Mapping[str, Verdict]
@@ -21,8 +22,7 @@ Verdicts = Mapping[str, Verdict]
 _MOST_COMBINED = 8  # Every combination of this many checks is tried, and no more.
 
 
-@dataclass(frozen=True)
-class Ruling:
+class Ruling(NamedTuple):
     """What the checks of one transition have answered."""
 
     now: Situation
@@ -40,10 +40,10 @@ class Ruling:
         return self.stays and self.transition.next == IN_MAINTENANCE
 
     @property
-    def deeds(self) -> Deed:
+    def deeds(self) -> list[Deed]:
         if STATES.index(self.transition.next) <= STATES.index(self.now.entry.current):
-            return Deed(0)
-        return Deed.ADVANCE | Deed.ENTER if self.transition.next == IN_MAINTENANCE else Deed.ADVANCE
+            return []
+        return [Deed.ENTER, Deed.ADVANCE] if self.transition.next == IN_MAINTENANCE else [Deed.ADVANCE]
 
     @property
     def errors(self) -> dict[str, str]:
@@ -54,7 +54,8 @@ class Ruling:
         return [name for name in self.verdicts if self.now.config.checks[name].is_budget]
 
     def guarded(self) -> "Ruling":
-        return replace(self, guard=hold_before(self.deeds, self.now))
+        holds = (hold for deed in self.deeds for hold in holds_before(deed, self.now))
+        return self._replace(guard=next(holds, None))
 
     def passes(self, flipped: Collection[str] = ()) -> bool:
         """Say whether the checks allow it, or would if these gave the other answer."""
@@ -75,12 +76,16 @@ class Ruling:
         The node's own checks are judged as if every budget had room. So with `!master || one_master`,
         a master waits for that budget, and not for the day when it is no master.
         """
+        if self.passes():
+            return []
         negated = self.transition.check.negated
         wrong = [name for name, verdict in self.verdicts.items() if verdict.passed == (name in negated)]
+        if len(wrong) == 1:
+            return wrong
         full = [name for name in wrong if name in self.budgets]
         own = self._needed([name for name in wrong if name not in full], given=full)
         needed = {*own, *self._needed(full, given=own)}
-        return [] if self.passes() else [name for name in wrong if name in needed or not needed]
+        return [name for name in wrong if name in needed or not needed]
 
     @property
     def holds(self) -> list[Hold]:

@@ -1,7 +1,6 @@
 """The end of a pass: the rest of the record is brought in line with what the profiles have done."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
 from ..checks.rollouts import Wave
 from ..gate import Inputs
@@ -16,19 +15,19 @@ def completed(inputs: Inputs, before: NodeRecord, draft: Draft, unsent: Collecti
     label = max(record.states_of(inputs.active), key=STATES.index, default=OPERATIONAL)
     # Profiles share a notifier's time. Recording it for one would silence another whose message has failed.
     notified = {**record.notified, **{name: before.notified.get(name, NEVER) for name in unsent}}
-    record = replace(record, label=label, notified=notified)
+    record = record._replace(label=label, notified=notified)
     if not (record.cordoned or record.chains):
         # An unmarked cordon on a node that waits for its drain would be taken for one that we inherited.
         # We have seen this node without one, so we say in advance that the next is someone else's.
         ambiguous = any(config.drains_to_leave(p, record.profiles[p].current) for p in inputs.active)
-        record = replace(record, cordoned_by=THEIRS if ambiguous else None)
+        record = record._replace(cordoned_by=THEIRS if ambiguous else None)
     if label == OPERATIONAL and not record.chains:
-        record = replace(record, drained=None)
+        record = record._replace(drained=None)
     # The copy stays after maintenance, since the next wave's soak counts from when this node left.
     waves = _waves(inputs) if record.waves is not None or label != OPERATIONAL else None
     place, visits = _place(inputs, record), _visits(inputs, before, draft)
-    record = replace(record, place=place, has_place=bool(place), visits=visits, waves=waves)
-    return replace(draft, node=record.written_on(draft.node), record=record)
+    record = record._replace(place=place, has_place=bool(place), visits=visits, waves=waves, is_untidy=False)
+    return draft.keeping(record)
 
 
 def _place(inputs: Inputs, record: NodeRecord) -> Place | None:

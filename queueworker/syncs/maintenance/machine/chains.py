@@ -49,8 +49,8 @@ def follow(now: Situation, look: Look) -> Situation:
         return now.keeping(now.record.with_chain(now.profile, chain), *causes)
     now = now.keeping(now.record.with_chain(now.profile, None), *causes)
     if now.config.evictions(chain.triggers[:1]):
-        drained = now.draft.keeping(replace(now.record, drained=Drained(chain.triggers[0])))
-        now = now.on(replace(drained, has_drained=True))
+        drained = now.draft.keeping(now.record._replace(drained=Drained(chain.triggers[0])))
+        now = now.on(drained._replace(has_drained=True))
     return _run_on_an_empty_node(now, chain.triggers[1:], chain.next)
 
 
@@ -70,7 +70,7 @@ def _run_on_an_empty_node(now: Situation, names: list[str], then: str | None) ->
 
 
 def _start_drain(now: Situation, names: list[str], then: str | None) -> Situation:
-    record = replace(now.record, drained=None).with_chain(now.profile, _chain(now, names, then))
+    record = now.record._replace(drained=None).with_chain(now.profile, _chain(now, names, then))
     return now.keeping(record, f"{now.profile} starts a drain")
 
 
@@ -81,4 +81,5 @@ def _chain(now: Situation, names: list[str], then: str | None) -> Chain:
 def _edited_by(trigger: Trigger, name: str, now: Situation) -> Situation:
     with editing(node := editable(now.node), name):
         trigger.run(replace(now.step, node=node))
-    return now.on(replace(now.draft, node=node, record=replace(now.record, cordoned=is_cordoned(node))))
+    record = now.record._replace(cordoned=is_cordoned(node))
+    return now.on(now.draft._replace(node=record.written_on(node), record=record))  # Our own keys win.

@@ -1,8 +1,8 @@
 """Which of a state's notifiers are due, and what follows when one fails."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 from queueworker.contract import Notify
 from queueworker.kube.objects import digest, uid_of
@@ -13,8 +13,7 @@ from ..work import Intent, Note, Timer
 _RETRY_AFTER = 5
 
 
-@dataclass(frozen=True)
-class Messages:
+class Messages(NamedTuple):
     intents: Sequence[Intent]
     due_in: Mapping[str, float | None]  # By notifier.
     sent: Mapping[str, str]  # The time to record for each notifier that was due.
@@ -23,7 +22,7 @@ class Messages:
 
     def recorded_on(self, draft: Draft) -> Draft:
         notified = {**dict.fromkeys(self.due_in, NEVER), **draft.record.notified, **self.sent}
-        draft = draft.keeping(replace(draft.record, notified=notified))
+        draft = draft.keeping(draft.record._replace(notified=notified))
         return draft.because(*(f"{name} was notified" for name in self.sent))
 
 

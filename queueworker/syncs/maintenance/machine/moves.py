@@ -1,7 +1,8 @@
 """Choosing one of a state's transitions, and taking it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from queueworker.contract import Waiter
 from queueworker.kube.objects import labels_of
@@ -16,8 +17,7 @@ from .phases import Lacking, Phase, Work
 _HEAD_START = 10 * 365 * 86400  # A node that someone has asked for stands in line as if it came this early.
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(NamedTuple):
     rulings: Sequence[Ruling]
     interrupting: bool  # These transitions were judged while the state's work was unfinished.
     intents: Sequence[Intent]
@@ -98,7 +98,7 @@ def take(now: Situation, winner: Ruling, choice: Choice) -> Situation:
     if winner.stays or (needs_admission and too_early):
         return now
     if needs_admission:
-        now = now.on(replace(now.draft, admission=admissions.request(winner, choice.rulings)))
+        now = now.on(now.draft._replace(admission=admissions.request(winner, choice.rulings)))
     if choice.interrupting:
         now = _drop_the_work(now, winner.transition)
     return _run_and_move(_mark_a_foreign_cordon(now), winner.transition)
@@ -116,7 +116,7 @@ def _mark_a_foreign_cordon(now: Situation) -> Situation:
     config, record = now.config, now.record
     is_unmarked = record.cordoned and record.cordoned_by is None and config.handles_cordons(now.profile)
     if is_unmarked and not any(config.cordons_by(name, record.profiles[name].current) for name in now.active):
-        return now.keeping(replace(record, cordoned_by=THEIRS))
+        return now.keeping(record._replace(cordoned_by=THEIRS))
     return now
 
 

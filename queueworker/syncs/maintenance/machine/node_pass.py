@@ -79,9 +79,10 @@ def _plan(inputs: Inputs, draft: Draft, results: list[ProfileResult], intents: l
 
 
 def _patch(inputs: Inputs, draft: Draft, results: list[ProfileResult]) -> NodePatch | None:
+    stored = inputs.stored.node
     patch = NodePatch(
-        inputs.stored.node,
-        edits(inputs.stored.node, draft.node),
+        stored,
+        {} if draft.node is stored else edits(stored, draft.node),
         "; ".join(draft.causes) or "bring the maintenance labels and annotations up to date",
         events=tuple(_event(inputs, notice) for notice in draft.notices),
         rules=inputs.config.version,

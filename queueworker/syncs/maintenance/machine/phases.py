@@ -1,7 +1,7 @@
 """Where a profile stands. The Node stores no phase: it follows from the record, and from the agent."""
 
-from dataclasses import dataclass
 from enum import StrEnum, auto
+from typing import NamedTuple
 
 from queueworker.agent.node_agents import NO_CRD, NODE_AGENTS
 from ..gate import Situation
@@ -23,8 +23,7 @@ class Phase(StrEnum):
     STRANDED = auto()  # Work is under way, but its trigger or the agents' CRD has been taken away.
 
 
-@dataclass(frozen=True)
-class Lacking:
+class Lacking(NamedTuple):
     cause: str
     may_have_started: bool = False  # An agent that we cannot see may be running an action.
 

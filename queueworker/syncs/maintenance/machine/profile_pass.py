@@ -1,7 +1,5 @@
 """One profile's share of a pass over a node. `_advance` tells the story of a visit, a step at a time."""
 
-from dataclasses import replace
-
 from queueworker.errors import QueueworkerError, cause_of
 from ..file.config import Transition
 from ..gate import Deed, Situation, hold_before, loops
@@ -24,7 +22,7 @@ class ProfilePass:
         """A failure stops only this profile."""
         now = self._now
         if hold := hold_before(Deed.RUN, now):
-            return replace(self._result, intents=(*self._intents, *telling_of(hold)), stopped=hold)
+            return self._result._replace(intents=(*self._intents, *telling_of(hold)), stopped=hold)
         self._intents += counts.moved_pods(now)
         try:
             self._advance()
@@ -35,8 +33,8 @@ class ProfilePass:
             )
             notice = Notice("ChangeMaintenanceStateFailed", f"{message}: {failure.cause}", "Normal")
             intents = (*self._intents, notice, counts.failure(now))
-            return replace(self._result, now=now.on(self._settled), intents=intents, failure=failure)
-        return replace(self._result, now=self._now, intents=tuple(self._intents))
+            return self._result._replace(now=now.on(self._settled), intents=intents, failure=failure)
+        return self._result._replace(now=self._now, intents=tuple(self._intents))
 
     def _advance(self) -> None:
         now, chain = self._now, self._now.chain
@@ -92,7 +90,7 @@ class ProfilePass:
             return False
         self._stage = "check"
         choice = moves.choose(self._now, transitions, interrupting=interrupting)
-        self._result = replace(self._result, choice=choice)
+        self._result = self._result._replace(choice=choice)
         self._intents += choice.intents
         if choice.error:
             raise QueueworkerError(choice.error)
@@ -102,7 +100,7 @@ class ProfilePass:
         return bool(choice.winner)
 
     def _follow(self, look: Look) -> None:
-        self._result = replace(self._result, look=look)
+        self._result = self._result._replace(look=look)
         self._intents += [*look.intents, *(telling_of(look.hold) if look.hold else ())]
         if look.error:
             raise QueueworkerError(look.error)
@@ -114,7 +112,7 @@ class ProfilePass:
             return None
         self._stage = "notification"
         due = messages.due(self._now)
-        self._result = replace(self._result, messages=due)
+        self._result = self._result._replace(messages=due)
         self._intents += due.intents
         self._now = self._now.on(due.recorded_on(self._now.draft))
         self._settled = due.recorded_on(self._settled)

@@ -1,7 +1,6 @@
 """The start of a pass: hand edits are undone, so that none frees a place or takes a node out."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from ..gate import Inputs
 from ..holds import Awaited, Hold
@@ -20,13 +19,13 @@ def repaired(inputs: Inputs) -> Draft:
     looks_out = stored.label == IN_MAINTENANCE or (stored.cordoned and not stored.profiles)
     if place and not claimed and looks_out:
         place = place.model_copy(update={"restored": True})
-        draft = draft.keeping(replace(stored, profiles={**stored.profiles, **place.profiles}, place=place))
+        draft = draft.keeping(stored._replace(profiles={**stored.profiles, **place.profiles}, place=place))
         draft = _restore_from(place, _put_back(draft, "its entry in the state annotation"))
     elif place and place.profiles.keys() & claimed:
         unadmitted = [name for name in claimed if name not in place.profiles]
         draft = _restore_from(place, _send_back(inputs, _restore_entries(place, draft), unadmitted))
     elif place:  # The other two agree that the node has left.
-        draft = draft.keeping(replace(stored, place=None))
+        draft = draft.keeping(stored._replace(place=None))
     elif not (stored.has_place or stored.label == IN_MAINTENANCE):
         # A cordoned node with no state label may be one that sapcc/maintenance-controller has admitted.
         may_be_inherited = stored.cordoned and stored.label not in STATES
@@ -38,8 +37,8 @@ def beyond_repair(inputs: Inputs, record: NodeRecord) -> Hold | None:
     """Give the reason why no profile of the node can run until a person has stepped in."""
     stored, name = inputs.stored.record, inputs.name
     if unknown := record.states_of(inputs.active) - set(STATES):
-        record = replace(record, state_damage=f'"{min(unknown)[:60]}" is not a state')
-    if damage := stored.damage or replace(record, chains_are_damaged=False).damage:
+        record = record._replace(state_damage=f'"{min(unknown)[:60]}" is not a state')
+    if damage := stored.damage or record._replace(chains_are_damaged=False).damage:
         then = "the node keeps its place" if stored.holds_place else "the node starts afresh"
         return Hold("record", damage, Awaited.PERSON, f"repair it, or remove it: {then}")
     is_out = record.label == IN_MAINTENANCE and record.cordoned and record.cordoned_by != THEIRS
@@ -79,7 +78,7 @@ def attach_and_detach(inputs: Inputs, draft: Draft) -> Draft:
         if name in active or name in record.in_maintenance
     }
     causes = [*(f"{name} was detached" for name in gone), *(f"{name} was attached" for name in new)]
-    return draft.keeping(replace(record, profiles=profiles, chains=chains)).because(*causes)
+    return draft.keeping(record._replace(profiles=profiles, chains=chains)).because(*causes)
 
 
 def notice_an_uncordon(inputs: Inputs, draft: Draft) -> tuple[Draft, list[Intent]]:
@@ -92,7 +91,7 @@ def notice_an_uncordon(inputs: Inputs, draft: Draft) -> tuple[Draft, list[Intent
     if record.in_maintenance:
         message = f"{inputs.name} was drained and is still in maintenance, but someone uncordoned it"
         intents.append(Notice("DrainedNodeUncordoned", f"{message}, so pods may be back on it"))
-    return draft.keeping(replace(record, drained=record.drained._replace(spoiled=True))), intents
+    return draft.keeping(record._replace(drained=record.drained._replace(spoiled=True))), intents
 
 
 def cordon_is_ours(inputs: Inputs, record: NodeRecord) -> bool:
@@ -118,7 +117,7 @@ def _restore_from(place: Place, draft: Draft) -> Draft:
         if not draft.record.chains and draft.record.profiles.get(name) == place.profiles.get(name):
             draft = _put_back(draft.keeping(draft.record.with_chain(name, chain)), "its record of the work")
     is_marked = draft.record.cordoned and draft.record.cordoned_by is not None
-    return draft.keeping(replace(draft.record, cordoned_by=OURS)) if place.cordoned and is_marked else draft
+    return draft.keeping(draft.record._replace(cordoned_by=OURS)) if place.cordoned and is_marked else draft
 
 
 def _send_back(inputs: Inputs, draft: Draft, profiles: list[str]) -> Draft:

@@ -1,7 +1,6 @@
 """What one profile's share of a pass has come to, and how `explain` and /api/v1/info show that."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from queueworker.kube.objects import Obj
@@ -19,8 +18,7 @@ class Failure(NamedTuple):
     cause: str
 
 
-@dataclass(frozen=True)
-class ProfileResult:
+class ProfileResult(NamedTuple):
     now: Situation  # Its draft has the edits of every step that has finished, and of none that has failed.
     phase: Phase
     intents: Sequence[Intent] = ()

@@ -1,7 +1,6 @@
 """A Node as a pass is going to write it, with the reasons for each edit."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 from queueworker.kube.objects import Obj
@@ -17,8 +16,7 @@ class Notice(NamedTuple):
     type: str = "Warning"
 
 
-@dataclass(frozen=True)
-class Draft:
+class Draft(NamedTuple):
     """Every edit gives a new draft, so a step that fails is undone by going back to an earlier one."""
 
     node: Obj  # It has the record written on it, and the edits of the triggers so far.
@@ -26,7 +24,7 @@ class Draft:
     causes: tuple[str, ...] = ()  # For the journal.
     notices: tuple[Notice, ...] = ()  # These are sent once the write has landed.
     admission: Obj | None = None  # What the writer needs to judge the budgets again.
-    endings: Mapping[str, Ending] = field(default_factory=dict)  # Of the visits that do not end as planned.
+    endings: Mapping[str, Ending] = {}  # Of the visits that do not end as planned.
     has_drained: bool = False  # A drain has finished in this pass.
 
     @classmethod
@@ -34,14 +32,15 @@ class Draft:
         return cls(node, NodeRecord.read(node))
 
     def keeping(self, record: NodeRecord) -> Self:
-        node = self.node if record == self.record else record.written_on(self.node)
-        return replace(self, node=node, record=record)
+        if record == self.record:
+            return self
+        return self._replace(node=record.written_on(self.node), record=record)
 
     def because(self, *causes: str) -> Self:
-        return replace(self, causes=(*self.causes, *causes))
+        return self._replace(causes=(*self.causes, *causes)) if causes else self
 
     def announcing(self, notice: Notice) -> Self:
-        return replace(self, notices=(*self.notices, notice))
+        return self._replace(notices=(*self.notices, notice))
 
     def ending(self, profile: str, how: Ending) -> Self:
-        return replace(self, endings={**self.endings, profile: how})
+        return self._replace(endings={**self.endings, profile: how})

@@ -6,8 +6,7 @@ Any one makes the node count against the budgets, so that a hand edit never free
 
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Annotated, Self, TypeVar
+from typing import Annotated, NamedTuple, Self, TypeVar
 
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 
@@ -48,8 +47,7 @@ _VISITS_JSON = TypeAdapter(tuple[Visit, ...])
 _WAVES_JSON = TypeAdapter(dict[str, list[list[_SelectorText]]])
 
 
-@dataclass(frozen=True, kw_only=True)
-class NodeRecord:
+class NodeRecord(NamedTuple):
     label: str | None  # The state label: the furthest state of any profile.
     profiles: Mapping[str, ProfileState]
     notified: Mapping[str, str]  # When each notifier last sent a message about this node.
@@ -62,7 +60,7 @@ class NodeRecord:
     visits: tuple[Visit, ...]  # The last few, oldest first.
     waves: Mapping[str, list[list[str]]] | None  # A copy of each profile's wave selectors; see waves.py.
     state_damage: str | None  # Why the state annotation cannot be read. There are then no profiles.
-    state_is_outdated: bool  # It is blank, or in an older format.
+    is_untidy: bool  # The state annotation is blank or in an older format, or another is there but empty.
     chains_are_damaged: bool
 
     @classmethod
@@ -84,6 +82,7 @@ class NodeRecord:
         except state.CorruptState as error:
             known, damage = state.Data({}, {}), str(error)
         readable_chains = _parsed(_CHAINS_JSON, chains)
+        copies = None if waves is None else _parsed(_WAVES_JSON, waves) or {}
         return cls(
             label=label,
             profiles=known.profiles,
@@ -97,9 +96,9 @@ class NodeRecord:
             if drained is None
             else Drained(drained.removeprefix(_SPOILED), drained[:1] == _SPOILED),
             visits=(_parsed(_VISITS_JSON, visits) or ())[-_VISITS_KEPT:],
-            waves=None if waves is None else _parsed(_WAVES_JSON, waves) or {},
+            waves=copies,
             state_damage=damage,
-            state_is_outdated=known.is_outdated,
+            is_untidy=known.is_outdated or (chains is not None and not readable_chains) or copies == {},
             chains_are_damaged=chains is not None and readable_chains is None,
         )
 
@@ -115,7 +114,7 @@ class NodeRecord:
             texts[_WAVES] = _encoded(_WAVES_JSON, dict(self.waves))
         if self.visits != old.visits:
             texts[_VISITS] = _encoded(_VISITS_JSON, self.visits[-_VISITS_KEPT:])
-        if old.state_is_outdated or (self.profiles, self.notified) != (old.profiles, old.notified):
+        if old.is_untidy or (self.profiles, self.notified) != (old.profiles, old.notified):
             texts[_STATE] = state.encode(self.profiles, self.notified)
         texts[_CORDON] = self.cordoned_by
         texts[_DRAINED] = self.drained and _SPOILED * self.drained.spoiled + self.drained.trigger
@@ -161,21 +160,21 @@ class NodeRecord:
         return {e.current for name, e in self.profiles.items() if name in {*active, *self.in_maintenance}}
 
     def with_entry(self, profile: str, entry: ProfileState | None) -> Self:
-        return replace(self, profiles=_with(self.profiles, profile, entry))
+        return self._replace(profiles=_with(self.profiles, profile, entry))
 
     def with_chain(self, profile: str, chain: Chain | None) -> Self:
-        return replace(self, chains=_with(self.chains, profile, chain))
+        return self._replace(chains=_with(self.chains, profile, chain))
 
     def cordon(self) -> Self:
         if self.cordoned:  # A cordon without a mark was made by the controller that we took over from.
-            return replace(self, cordoned_by=self.cordoned_by or OURS)
+            return self._replace(cordoned_by=self.cordoned_by or OURS)
         # Whoever uncordons a node while it is being worked on means to stop that work.
-        return self if self.chains else replace(self, cordoned=True, cordoned_by=OURS)
+        return self if self.chains else self._replace(cordoned=True, cordoned_by=OURS)
 
     def uncordon(self) -> Self:
         """The cordon stays if it is someone else's, or if another profile is still working on the node."""
         must_stay = self.chains or self.cordoned_by == THEIRS
-        return self if must_stay else replace(self, cordoned=False, drained=None)
+        return self if must_stay else self._replace(cordoned=False, drained=None)
 
 
 def profiles_named(labels: Mapping[str, str], defaults: Iterable[str]) -> list[str]:

@@ -68,7 +68,7 @@ class Drain:
         name, limit = self._now.name, format_duration(self._trigger.eviction_timeout)
         stall = Stall("drain", f"the drain of {name} is overdue; see `queueworker explain {name}`")
         message = f"The drain for profile {self._now.profile} is past its {limit}, and keeps its place"
-        return replace(look, intents=[*look.intents, stall, Notice("DrainTimedOut", message)])
+        return look._replace(intents=[*look.intents, stall, Notice("DrainTimedOut", message)])
 
     def _stop(self, hold: Hold) -> Look:
         intents: list[Intent] = [Note({self._occasion: self._earlier})]

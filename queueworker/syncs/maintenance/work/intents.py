@@ -1,7 +1,6 @@
 """What the parts of a pass give back: intents for the engine, and one look at the work under way."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from queueworker.contract import Action, Count, Stall, Waiter
@@ -43,8 +42,7 @@ class Progress(Protocol):
         """Give the fields to add to the profile's part of `explain`."""
 
 
-@dataclass(frozen=True)
-class Look:
+class Look(NamedTuple):
     """A pass takes one look at a drain or an order, and never waits for it."""
 
     hold: Hold | None  # What the work still waits for. With None it is finished.

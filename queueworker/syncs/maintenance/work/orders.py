@@ -109,7 +109,7 @@ class Order:
             started = time_after(now.view.now, chain.started)  # This gives the order a new id.
             fresh = replace(chain, started=started, failed=None, agent=uid_of(self._agent))
             cause = f"{self._action} is tried again, as someone asked"
-            return replace(self._waiting("it is about to be ordered again"), chain=fresh, cause=cause)
+            return self._waiting("it is about to be ordered again")._replace(chain=fresh, cause=cause)
         cause = f"the action {self._action} failed on {now.name}: {failure}"
         remedy = f"the node keeps its place, and `queueworker retry {now.name}` orders it again"
         hold = Hold("action", cause, Awaited.PERSON, remedy, stall="action")
@@ -117,7 +117,7 @@ class Order:
         if not chain.failed and self._given and not self.started and self._seconds_left < 0:
             intents.append(OpenOrder(self._given))  # Until the Node records it, only this shows the failure.
         look = Look(hold, self._progress(f"failed: {failure}"), intents)
-        return look if chain.failed else replace(look, chain=replace(chain, failed=failure), cause=cause)
+        return look if chain.failed else look._replace(chain=replace(chain, failed=failure), cause=cause)
 
     def _ours_in(self, part: str) -> Obj:
         found: Obj = dig(self._agent, part, "order") or {}

@@ -13,7 +13,7 @@ test: lint pytest
 
 # There are more workers than cores, because many tests wait for a lease or a timeout.
 pytest: servers
-	$(BIN)/pytest -n 4 $(ARGS)
+	$(BIN)/pytest -n 5 $(ARGS)
 
 quick: lint
 	$(BIN)/pytest -n 2 -m 'not server' $(ARGS)

@@ -73,6 +73,7 @@ def allow_disruptions(rig, allowed):
     rig.fleet.edit("default/db", {"status": status | {"desiredHealthy": 1}}, BUDGETS, "status")
 
 
+@pytest.mark.long
 def test_a_release_hands_over_in_the_middle_of_a_rollout(release, old, rig):
     def drained(name):
         return "drained" in labels_of(rig.fleet.node(name))

@@ -11,8 +11,7 @@ from contextlib import contextmanager, suppress
 from queueworker.cli import main
 
 _server = multiprocessing.get_context("forkserver")
-_ROLES = ["queueworker.engine.worker.worker", "queueworker.engine.writer.writer", "watchers.watcher"]
-_server.set_forkserver_preload([__name__, *_ROLES, "tests.support.warm"])
+_server.set_forkserver_preload([__name__, "tests.support.warm"])
 
 
 class Fork:

@@ -1,7 +1,6 @@
 """What releases have stored on Nodes, and the one module that knows it."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
 from queueworker.syncs.maintenance.record import Drained, NodeRecord
@@ -35,7 +34,7 @@ def test_version_1_is_read_whole_and_written_the_same():
 
 
 def test_what_is_empty_is_removed_and_what_is_not_ours_stays():
-    empty = replace(NodeRecord.read({"metadata": {}}), visits=NodeRecord.read(NODE).visits)
+    empty = NodeRecord.read({"metadata": {}})._replace(visits=NodeRecord.read(NODE).visits)
     node = NODE | {"metadata": {"annotations": VERSION_1 | {"theirs": "x"}}}
     assert empty.written_on(node)["metadata"]["annotations"].keys() == {DATA, VISITS, "theirs"}
 

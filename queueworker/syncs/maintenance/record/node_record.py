@@ -103,15 +103,15 @@ class NodeRecord(NamedTuple):
         )
 
     def written_on(self, node: Obj) -> Obj:
-        """Give a copy of the Node that has this record. An unchanged state annotation keeps its text."""
+        """Give a copy of the Node that has this record. A part that is unchanged keeps its text."""
         old = self.read(node)
-        texts = dict.fromkeys((_CHAINS, _PLACE, _WAVES))  # An empty one is removed.
-        if self.chains:
-            texts[_CHAINS] = _encoded(_CHAINS_JSON, dict(sorted(self.chains.items())))
-        if self.place:
-            texts[_PLACE] = self.place.model_dump_json(exclude_defaults=True)
-        if self.waves:
-            texts[_WAVES] = _encoded(_WAVES_JSON, dict(self.waves))
+        texts: dict[str, str | None] = {}
+        if not self.chains or self.chains != old.chains:
+            texts[_CHAINS] = (
+                _encoded(_CHAINS_JSON, dict(sorted(self.chains.items()))) if self.chains else None
+            )
+        texts[_PLACE] = self.place.model_dump_json(exclude_defaults=True) if self.place else None
+        texts[_WAVES] = _encoded(_WAVES_JSON, dict(self.waves)) if self.waves else None
         if self.visits != old.visits:
             texts[_VISITS] = _encoded(_VISITS_JSON, self.visits[-_VISITS_KEPT:])
         if old.is_untidy or (self.profiles, self.notified) != (old.profiles, old.notified):

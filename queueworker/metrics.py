@@ -1,11 +1,7 @@
 """What one process counts. Names follow controller-runtime's where it has one."""
 
-from collections.abc import Iterator
-
 import prometheus_client
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
-from prometheus_client.core import CounterMetricFamily, Metric
-from prometheus_client.registry import Collector
 
 _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600)
 
@@ -15,23 +11,6 @@ def queue_labels(queue: str) -> dict[str, str]:
     return {"name": queue, "controller": queue}
 
 
-class _ReconcileErrors(Collector):
-    """These are the runs whose result is `error`. A sync that has never failed has a zero."""
-
-    def __init__(self, reconciles: Counter) -> None:
-        self._reconciles = reconciles
-
-    def collect(self) -> Iterator[Metric]:
-        runs = [sample for family in self._reconciles.collect() for sample in family.samples]
-        failed = {run.labels["controller"]: run.value for run in runs if run.labels["result"] == "error"}
-        errors = CounterMetricFamily(
-            "controller_runtime_reconcile_errors", "Failed runs", labels=["controller"]
-        )
-        for controller in sorted({run.labels["controller"] for run in runs}):
-            errors.add_metric([controller], failed.get(controller, 0))
-        yield errors
-
-
 class Metrics:
     def __init__(self) -> None:
         prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -39,7 +18,7 @@ class Metrics:
         ProcessCollector(registry=self.registry)
         self.requests = self._counter("rest_client_requests", "API requests", "code", "method", "host")
         self.reconciles = self._counter("controller_runtime_reconcile", "Sync runs", "controller", "result")
-        self.registry.register(_ReconcileErrors(self.reconciles))
+        self.reconcile_errors = self._counter("controller_runtime_reconcile_errors", "Failed", "controller")
         name, text = "controller_runtime_reconcile_time_seconds", "Time a sync ran"
         self.reconcile_time = Histogram(name, text, ["controller"], buckets=_BUCKETS, registry=self.registry)
         self.waited = self._histogram("workqueue_queue_duration_seconds", "Time a key waited")

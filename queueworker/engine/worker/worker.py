@@ -59,6 +59,7 @@ class Worker(DecidingRole):
             logs.warning("sync-failed", key=str(key), error=outcome.error)
         label = _METRIC_RESULTS.get(outcome.kind, "success" if outcome.after is None else "requeue_after")
         self.context.metrics.reconciles.labels(sync.name, label).inc()
+        self.context.metrics.reconcile_errors.labels(sync.name).inc(outcome.kind == "failed")
         return result
 
 

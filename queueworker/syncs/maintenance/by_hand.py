@@ -19,7 +19,7 @@ _NO_ANSWER = "No answer yet. Is queueworker running, with a maintenance file, an
 
 
 def retry(kube: Kube, name: str) -> str:
-    """It names the order that failed, so asking twice runs it once."""
+    """The request names the order that failed, so that asking twice still runs the action once."""
     node = _find(kube, name)
     failed = [(profile, chain) for profile, chain in NodeRecord.read(node).chains.items() if chain.failed]
     if not failed:

@@ -115,13 +115,13 @@ def _narrowed(tag: str, scopes: list[str]) -> tuple[str, ...]:
 
 
 def _both(view: View, holding: Query, unavailable: Query) -> tuple[Selection, Selection]:
-    """A node may turn from unavailable to holder, or back, between two reads. With three it is counted."""
+    """The unavailable are read twice, or a node that changes sides between two reads would be in neither."""
     before, holders, after = (view.cache.select(NODES, each) for each in (unavailable, holding, unavailable))
     return holders, max(before, after)
 
 
 def _size_of(view: View, tags: list[str]) -> int:
-    """Count the nodes with all these tags. One is far cheaper, so those of the whole fleet are dropped."""
+    """Count the nodes with all these tags. Tags that every node has are left out, since one tag is cheap."""
     if len(tags) > 1:
         tags = [tag for tag in tags if view.count(NODES, tag) < view.count(NODES)]
     return view.select(NODES, Query(tuple(tags))).size if len(tags) > 1 else view.count(NODES, *tags)

@@ -75,7 +75,7 @@ class Situation(Inputs):
 
     @property
     def step(self) -> Step:
-        """As much of this as checks, triggers and notifiers get."""
+        """The part of the situation that checks, triggers and notifiers may see."""
         return Step(self.node, self.record, self.profile, self.entry, self.view, self.in_maintenance)
 
     def on(self, draft: Draft) -> Self:

@@ -36,7 +36,7 @@ class Ruling(NamedTuple):
 
     @property
     def is_ignored(self) -> bool:
-        """A transition that stays hides those after it, but not in maintenance. The file format has it so."""
+        """In maintenance, a transition to the same state is skipped. Elsewhere it wins over later ones."""
         return self.stays and self.transition.next == IN_MAINTENANCE
 
     @property
@@ -123,7 +123,7 @@ class Ruling(NamedTuple):
         return [name for name in shared if any(name in (names & slow or names) for names in enough)]
 
     def _needed(self, names: list[str], given: list[str]) -> list[str]:
-        """Give those that it cannot do without, or all if any one of several would do."""
+        """Give the checks that must change once `given` have, or all of them if any one would be enough."""
         if self.passes(given):
             return []
         return [name for name in names if not self.passes({*given, *names} - {name})] or names

@@ -27,7 +27,7 @@ _WHEN_TRUE = ("WaitingForChecks", "WaitingForTurn", "ProfileInMaintenance", "Evi
 
 
 def changes(inputs: Inputs, record: NodeRecord, results: Sequence[ProfileResult]) -> Iterator[Obj]:
-    """Give the entries for a strategic merge patch. One that someone else has set to True is theirs."""
+    """Give the conditions to patch. One that another controller has set to True is left alone."""
     holding, now = _holding(inputs, record, results), timestamp(inputs.view.now)
     for type in TYPES:
         current = condition_of(inputs.stored.node, type) or {}

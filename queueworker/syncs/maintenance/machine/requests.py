@@ -36,7 +36,7 @@ def patches(view: View, node: str, answer: Answer) -> Iterator[Patch]:
 
 
 def answers(inputs: Inputs, draft: Draft, results: Sequence[ProfileResult]) -> Iterator[Intent]:
-    """They speak for the profile that takes requests and has come furthest."""
+    """Tell each request how things stand, going by the profile that takes requests and is furthest."""
     if not (found := requests_for(inputs.view, inputs.name)):
         return
     lapses_in = (seconds_left(request, inputs.view.now) for request in found)

@@ -139,9 +139,8 @@ class Drain:
                 at = self._now.view.now.timestamp()
                 refusals[uid_of(pod)] = {"cause": cause, "blocked": obstacle.blocked, "at": at}
             elif obstacle or uid_of(pod) in refusals:
-                intents.append(
-                    Timer(0)
-                )  # The run's time was up, or a refused pod went and others may follow.
+                # The run's time was up, or a pod that was refused has gone now and others may follow it.
+                intents.append(Timer(0))
         return refusals, intents
 
     def _budgets_of(self, pod: Obj) -> str:

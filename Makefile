@@ -32,6 +32,7 @@ bench: .venv/installed
 	$(BIN)/python -m tests.benchmarks.speed $(ARGS)
 	$(BIN)/python -m tests.benchmarks.agents
 	$(BIN)/python -m tests.benchmarks.rollout
+	$(BIN)/python -m tests.benchmarks.history
 
 recovery: .venv/installed
 	$(BIN)/python -m tests.benchmarks.recovery

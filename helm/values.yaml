@@ -84,7 +84,7 @@ redis:
   bundled:
     image: docker.io/library/redis:8.8
     existingSecret: ""  # with the key `password`, of letters and digits; one is generated if empty
-    # Without a claim, the journal lasts as long as the pod. Name one, or have the chart create one.
+    # It needs no claim, since the history is kept in the cluster. With one, a dry run's journal outlasts the pod.
     existingClaim: ""
     persistence:
       enabled: false
@@ -97,6 +97,9 @@ redis:
       limits: {memory: 512Mi}  # rewriting the file forks
 
 rbac:
+  # Who may run the commands (docs/helm.md#people), like [{kind: Group, name: on-call}].
+  viewers: []
+  operators: []
   nodesReadCheckpoints: false  # lets kubelets run `queueworker config fetch`
   extraLeaseNamespaces: []     # where the maintenance file names a Lease or its namespace by ${…}
 

@@ -12,6 +12,7 @@ from queueworker.contract.node_sync import NodeSync, PluginSync, plugin_from
 from queueworker.contract.reporting import Reporter
 from queueworker.engine.catalog import Catalog
 from queueworker.engine.process.context import Context
+from queueworker.engine.process.tenure import Install
 from queueworker.engine.settings import Settings, block_of, load_settings, with_blocks
 from queueworker.errors import did_you_mean
 from queueworker.formats import yamlfile
@@ -33,7 +34,12 @@ def connect(
     """What is not given comes from the environment. Nothing is contacted until it is needed."""
     path = Path(given) if (given := settings or os.environ.get("QUEUEWORKER_SETTINGS")) else None
     kubeconfig = os.fspath(kubeconfig) if kubeconfig else os.environ.get("KUBECONFIG")
-    return Context(path, *load(path), kubeconfig, context, redis_url or os.environ.get("REDIS_URL"))
+    loaded, catalog = load(path)
+    named = Install.parse(os.environ.get("QUEUEWORKER_INSTALL", ""))
+    install = named if named.namespace == loaded.namespace else Install(loaded.namespace)
+    return Context(
+        path, loaded, catalog, kubeconfig, context, redis_url or os.environ.get("REDIS_URL"), install
+    )
 
 
 def load(path: Path | None) -> tuple[Settings, Catalog]:

@@ -16,7 +16,7 @@ settings.load_profile("seeded")
 
 # Whatever a test forgets to set, it cannot reach the user's own cluster or Redis.
 os.environ["KUBECONFIG"] = "/nonexistent/kubeconfig"
-for variable in ("REDIS_URL", "QUEUEWORKER_SETTINGS", "KUBERNETES_SERVICE_HOST"):
+for variable in ("REDIS_URL", "QUEUEWORKER_SETTINGS", "QUEUEWORKER_INSTALL", "KUBERNETES_SERVICE_HOST"):
     os.environ.pop(variable, None)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the tests start hundreds of processes
 # The servers then spend less of the run collecting garbage, and waking threads that find nothing to do.

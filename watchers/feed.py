@@ -1,17 +1,22 @@
 """One term of feeding Redis. A snapshot, its index entries and the keys it causes commit together."""
 
 import threading
+from collections import deque
 from secrets import token_hex
 from typing import NamedTuple
 
-from queueworker.contract import CONFIG_MAP, Pauses
-from queueworker.engine.catalog import Catalog
-from queueworker.engine.queue.keyed import KeyedQueue, Wakeups
-from queueworker.engine.store import snapshots
+from queueworker.contract import CONFIG_MAP, DEEDS, Pauses, Record, deed
+from queueworker.engine.process import restores
+from queueworker.engine.process.context import Context
+from queueworker.engine.queue.keyed import Wakeups
+from queueworker.engine.store import snapshots, streams
 from queueworker.engine.store.last_runs import LastRuns
-from queueworker.engine.store.snapshots import Epoch, RedisCall, Snapshots
+from queueworker.engine.store.snapshots import Epoch, RedisCall
 from queueworker.engine.store.watcher_lock import Term
-from queueworker.kube.objects import CONFIG_MAPS, NODES, Obj, Resource, name_of
+from queueworker.formats.times import utcnow
+from queueworker.kube.objects import CONFIG_MAPS, MANAGER, NODES, Obj, Resource, name_of
+
+_HALTS = "qw:halts"
 
 
 class Update(NamedTuple):
@@ -21,20 +26,25 @@ class Update(NamedTuple):
 
 
 class Feed:
-    def __init__(self, term: Term, catalog: Catalog, stored: Snapshots, queue: KeyedQueue) -> None:
-        self.term, self.catalog, self.snapshots, self._queue = term, catalog, stored, queue
+    def __init__(self, term: Term, context: Context, lately: deque[RedisCall]) -> None:
+        """`lately` outlasts the term. It has the last rows for the history, in case Redis loses them."""
+        self.term, self.catalog, self.snapshots = term, context.catalog, context.snapshots
+        self._context, self._queue, self._lately = context, context.sync_queue, lately
         self.over = threading.Event()
         # Keys for one resource come from the index of another, so changes must not interleave.
         self._lock = threading.RLock()
         self._heartbeats: list[RedisCall] = []  # They go first in the next commit.
 
-    def drop_unwatched(self) -> None:
-        """What earlier settings had watched would grow stale, and be trusted again if they came back."""
+    def begin(self) -> None:
+        self._commit(list(self._lately))
+        # What earlier settings had watched would grow stale, and be trusted again if they came back.
         for name in set(self.snapshots.stored_resources()) - set(map(str, self.catalog.sources)):
             self._commit(snapshots.wipe(name))
 
     def begin_list(self, resource: Resource) -> bool:
         """Say whether the stored snapshots can be built on. If not, they are dropped and syncs wait."""
+        if restores.look(self._context):
+            self.over.set()
         self.snapshots.forget_written(resource)
         epoch = self.snapshots.epochs().get(str(resource))
         if epoch and epoch.layout == self.catalog.layout:
@@ -66,6 +76,8 @@ class Feed:
                 before, after = self.catalog.tags(resource, old), self.catalog.tags(resource, new)
                 calls += snapshots.retag(resource, id, before - after, after - before)
                 tags |= before ^ after
+                calls += (rows := list(map(streams.append, self.catalog.records(resource, old, new))))
+                self._lately += rows if with_keys else ()  # A fresh list gives its own again.
                 if resource == CONFIG_MAPS and _lifts_a_pause(old, new):
                     events.update(self._all_keys())
                 elif with_keys:
@@ -80,6 +92,20 @@ class Feed:
         """A heartbeat causes no key, so it can wait. But a patch at the version before it would conflict."""
         if self._heartbeats:
             self._commit([])
+
+    def note_halts(self, halts: set[str]) -> None:
+        """Journal each halt as it begins and ends."""
+        if (known := set(map(str, self._context.redis.smembers(_HALTS)))) != halts:
+            actions = {text: "halt" if text in halts else "halt-ended" for text in sorted(known ^ halts)}
+            now, said = utcnow(), {"by": MANAGER, "again": "maybe"}
+            deeds = [
+                deed(a, [text, now], now, "a rollout", cause=text, scope=text, **said)
+                for text, a in actions.items()
+            ]
+            rows = [streams.append(Record(DEEDS, each)) for each in deeds]
+            with self._lock:
+                self._lately += rows
+                self._commit([*rows, ["DEL", _HALTS], *(["SADD", _HALTS, text] for text in halts)])
 
     def resync(self) -> int:
         keys = self._all_keys()

@@ -1,4 +1,4 @@
-"""The syncs' advice on their settings. The watcher gathers it, so that `status` need not ask the cluster."""
+"""Advice on settings, and damage to the history. The watcher gathers both, so that `status` need not."""
 
 import time
 from collections.abc import Collection
@@ -22,7 +22,11 @@ class Hints:
         if not (reflectors and all(each.is_listed or each.backoff.error for each in reflectors)):
             self.texts, self._due = [], float("-inf")
         elif time.monotonic() >= self._due:
-            self.texts = self._context.catalog.hints(self._context.snapshots, self._has_objects)
+            context = self._context
+            self.texts = [
+                *context.catalog.hints(context.snapshots, self._has_objects),
+                *context.library.damage(),
+            ]
             self._due = time.monotonic() + _FRESH_FOR
 
     def _has_objects(self, source: Source) -> bool:

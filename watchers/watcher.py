@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import cycle
@@ -10,10 +11,13 @@ from redis import RedisError
 
 from queueworker import logs
 from queueworker.backoff import Backoff
+from queueworker.contract import HALTED
 from queueworker.engine.process.context import Context
 from queueworker.engine.process.role import Role
 from queueworker.engine.store import counters, watcher_lock
+from queueworker.engine.store.last_runs import LastRuns
 from queueworker.engine.store.processes import Processes
+from queueworker.engine.store.snapshots import RedisCall
 from queueworker.kube.objects import Obj, digest
 from watchers.feed import Feed
 from watchers.fleet_metrics import FleetMetrics
@@ -32,6 +36,7 @@ class Watcher(Role):
         super().__init__(context)
         self.reflectors: list[Reflector] = []
         self._hints = Hints(context)
+        self._lately: deque[RedisCall] = deque(maxlen=500)
         self._leader = context.metrics.leader.labels(self.name)
         context.metrics.registry.register(FleetMetrics(context, lambda: self.reflectors))
 
@@ -45,7 +50,7 @@ class Watcher(Role):
         if term is None:
             self.stop.wait(_TICK)
             return
-        feed = Feed(term, self.context.catalog, self.context.snapshots, self.context.sync_queue)
+        feed = Feed(term, self.context, self._lately)
         try:
             nodes = self._lead(feed)
         finally:
@@ -84,7 +89,7 @@ class Watcher(Role):
         logs.info("leading", role=self.name)
         self.backoff.clear()
         self._leader.set(1)
-        feed.drop_unwatched()
+        feed.begin()
         context, settings = self.context, self.context.settings.watcher
         sources = context.catalog.sources.values()
         self.reflectors = [
@@ -99,6 +104,9 @@ class Watcher(Role):
             feed.store_heartbeats()
             if next(turns):  # Workers report once a second, and the snapshots' age is in whole seconds.
                 self._rerun_if_workers_changed(feed)
+                feed.note_halts(
+                    {each.text for each in LastRuns(context.redis).stalls() if each.cause == HALTED}
+                )
             elif all(reflector.is_listed for reflector in at_home) and not any(self._problems(at_home)):
                 feed.snapshots.note_current()
             if time.monotonic() - resynced >= settings.resync:

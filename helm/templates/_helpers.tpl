@@ -23,12 +23,22 @@ labels: {{- include "qw.selector" . | nindent 2 }}
 {{- if not (or .Values.redis.url .Values.redis.existingSecret) }}true{{ end -}}
 {{- end }}
 
-{{- define "qw.redisSecret" -}}
-{{ .Values.redis.existingSecret | default (and (include "qw.bundledRedis" .) .Values.redis.bundled.existingSecret) | default (printf "%s-redis" (include "qw.name" .)) }}
+{{- /* This takes (list $ COMPONENT), and gives the name and the key of the Secret with its password, as JSON. */}}
+{{- define "qw.passwordSource" -}}
+{{- $values := (first .).Values }}
+{{- $given := ternary $values.redis.bundled.existingSecret $values.dashboard.existingSecret (eq (last .) "redis") }}
+{{- $name := printf "%s-%s" (include "qw.name" (first .)) (last .) }}
+{{- if or $given (dig "data" "password" "" (lookup "v1" "Secret" (first .).Release.Namespace $name)) }}
+{{- dict "name" ($given | default $name) "key" "password" | toJson }}
+{{- else }}
+{{- dict "name" (print $name "-password") "key" "token" | toJson }}
+{{- end }}
 {{- end }}
 
-{{- define "qw.dashboardSecret" -}}
-{{ .Values.dashboard.existingSecret | default (printf "%s-dashboard" (include "qw.name" .)) }}
+{{- define "qw.redisSource" -}}
+{{- if include "qw.bundledRedis" . }}{{ include "qw.passwordSource" (list . "redis") }}
+{{- else }}{{ dict "name" (.Values.redis.existingSecret | default (printf "%s-redis" (include "qw.name" .))) "key" "url" | toJson }}
+{{- end }}
 {{- end }}
 
 {{- define "qw.settings" -}}

@@ -1,22 +1,42 @@
 {{- /*
 Every permission, as lines of: ROLES NAMESPACE GROUP RESOURCES VERBS [NAMES].
 Lists are joined by commas. The namespace * is the whole cluster, and the group `core` is "".
+viewer and operator are for people, and an operator may do all that a viewer may.
 */}}
 {{- define "qw.grants" -}}
 {{- $settings := .Values.settings }}
 {{- $own := .Release.Namespace }}
 {{- $live := not (dig "dryRun" false $settings) }}
-watcher,worker,writer,dashboard * core namespaces get kube-system
+watcher,worker,writer,dashboard,viewer * core namespaces get kube-system
 watcher * core nodes list,watch
-worker,writer,dashboard * core nodes get
-watcher {{ $own }} core configmaps list,watch
-worker,writer,dashboard {{ $own }} core configmaps get queueworker-pause
+worker,writer,dashboard,viewer * core nodes get
+watcher {{ $own }} core configmaps watch
+watcher,worker,writer,dashboard,viewer {{ $own }} core configmaps get,list
+watcher {{ $own }} coordination.k8s.io leases get queueworker-writer
 watcher * queueworker.dev nodeagents list,watch
+worker,writer,viewer * coordination.k8s.io leases get queueworker-install,queueworker-writer
+viewer * rbac.authorization.k8s.io clusterroles list
+viewer * core nodes list
+viewer * queueworker.dev nodeagents,maintenancerequests get,list
+operator {{ $own }} core configmaps create
+operator {{ $own }} core configmaps update queueworker-pause
+operator * queueworker.dev maintenancerequests create,delete
+operator * queueworker.dev nodeagents patch
+operator {{ $own }} core secrets get {{ list (include "qw.redisSource" . | fromJson).name .Values.redis.caSecret | compact | join "," }}
+operator {{ $own }} core services get
+operator {{ $own }} core pods list
+operator {{ $own }} core pods/portforward get,create
 {{- if $live }}
+worker,writer {{ $own }} core configmaps create,update,delete
+{{- /* With these a writer claims the cluster, and takes it over from an install that is gone. */}}
+writer kube-system coordination.k8s.io leases create
+writer * coordination.k8s.io leases update queueworker-install,queueworker-writer
+writer * core configmaps get queueworker-pause
+writer * core namespaces get
+writer * rbac.authorization.k8s.io clusterroles get
 worker * queueworker.dev nodeagents get,patch,delete
 writer * core nodes patch
 writer {{ $own }} coordination.k8s.io leases create
-writer {{ $own }} coordination.k8s.io leases get,update queueworker-writer
 worker default core events create
 {{- end }}
 
@@ -24,7 +44,7 @@ worker default core events create
 {{- $group := dig "masters" "target" "apiVersion" "queueworker.dev/v1alpha1" $settings | splitList "/" | first }}
 {{- $resource := dig "masters" "target" "resource" "controlplanes" $settings }}
 {{- $name := dig "masters" "target" "name" "cluster" $settings }}
-watcher * {{ $group }} {{ $resource }} list,watch {{ $name }}
+watcher,viewer * {{ $group }} {{ $resource }} list,watch {{ $name }}
 {{- if $live }}
 worker * {{ $group }} {{ $resource }},{{ $resource }}/status get,patch {{ $name }}
 {{- end }}
@@ -37,7 +57,7 @@ worker * {{ $group }} {{ $resource }},{{ $resource }}/status get,patch {{ $name 
 watcher * {{ . }} machines list
 {{- end }}
 {{- range dig "machines" "apis" (list "cluster.k8s.io/v1alpha1") $settings }}
-watcher * {{ splitList "/" . | first }} machines list,watch
+watcher,viewer * {{ splitList "/" . | first }} machines list,watch
 {{- if $live }}
 worker * {{ splitList "/" . | first }} machines,machines/status get,patch
 {{- end }}
@@ -47,10 +67,9 @@ worker * {{ splitList "/" . | first }} machines,machines/status get,patch
 {{- if dig "nodeConfig" "enabled" true $settings }}
 worker * core nodes list
 {{- range append (dig "nodeConfig" "namespaces" nil $settings | default (list "kube-system")) $own }}
-worker,dashboard {{ . }} core configmaps get
+worker,dashboard,viewer {{ . }} core configmaps get
 {{- end }}
 {{- if $live }}
-worker {{ $own }} core configmaps create,delete
 worker {{ $own }} core configmaps patch queueworker-config-init
 writer * core nodes/status patch
 {{- end }}
@@ -62,7 +81,7 @@ writer * core nodes/status patch
 worker,writer * core nodes list
 worker * queueworker.dev nodeagents,maintenancerequests list
 watcher * queueworker.dev maintenancerequests list,watch
-worker,dashboard * core pods list
+worker,dashboard,viewer * core pods list
 {{- if $live }}
 writer default core events create
 worker * queueworker.dev maintenancerequests get
@@ -77,7 +96,7 @@ writer * core nodes/status patch
 {{- range ternary $listed (list $listed) (kindIs "slice" $listed) }}
 {{- $config := .config | default dict }}
 {{- if and (eq .type "eviction") (not (has $config.action (list "cordon" "uncordon"))) }}
-worker,dashboard * policy poddisruptionbudgets list
+worker,dashboard,viewer * policy poddisruptionbudgets list
 {{- if $live }}
 worker * core pods/eviction,events create
 {{- end }}
@@ -85,8 +104,8 @@ worker * core pods/eviction,events create
 worker * core pods delete
 {{- end }}
 {{- if and $config.waitForVolumes (ne (toString $config.waitForVolumes) "false") }}
-worker,dashboard * storage.k8s.io volumeattachments list
-worker,dashboard * core persistentvolumeclaims,persistentvolumes get
+worker,dashboard,viewer * storage.k8s.io volumeattachments list
+worker,dashboard,viewer * core persistentvolumeclaims,persistentvolumes get
 {{- end }}
 {{- end }}
 {{- if and (has .type (list "stagger" "slackThread")) (not (contains "$" (print $config.leaseNamespace $config.leaseName $config.parallel))) }}
@@ -94,7 +113,7 @@ worker,dashboard * core persistentvolumeclaims,persistentvolumes get
 {{- range until (int ($config.parallel | default 1)) }}{{ $names = append $names (printf "%v-%d" $config.leaseName .) }}{{ end }}
 {{- $holder := ternary "writer" "worker" (eq .type "stagger") }}
 {{- $names = ternary (join "," $names) $config.leaseName (eq .type "stagger") }}
-worker,writer,dashboard {{ $config.leaseNamespace }} coordination.k8s.io leases get {{ $names }}
+worker,writer,dashboard,viewer {{ $config.leaseNamespace }} coordination.k8s.io leases get {{ $names }}
 {{- if $live }}
 {{ $holder }} {{ $config.leaseNamespace }} coordination.k8s.io leases create
 {{ $holder }} {{ $config.leaseNamespace }} coordination.k8s.io leases update {{ $names }}
@@ -103,7 +122,7 @@ worker,writer,dashboard {{ $config.leaseNamespace }} coordination.k8s.io leases 
 {{- end }}
 {{- end }}
 {{- range .Values.rbac.extraLeaseNamespaces }}
-worker,writer,dashboard {{ . }} coordination.k8s.io leases get
+worker,writer,dashboard,viewer {{ . }} coordination.k8s.io leases get
 {{- if $live }}
 worker,writer {{ . }} coordination.k8s.io leases create,update
 {{- end }}

@@ -8,7 +8,7 @@
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata: {{- include "qw.metadata" $this | nindent 2 }}
-  annotations: {helm.sh/resource-policy: keep}  # The journal is nowhere else.
+  annotations: {helm.sh/resource-policy: keep}  # A dry run has its journal only here.
 spec:
   accessModes: [ReadWriteOnce]
   resources: {requests: {storage: {{ $persistence.size | default "2Gi" | quote }}}}
@@ -56,7 +56,7 @@ spec:
           readinessProbe: {tcpSocket: {port: redis}, periodSeconds: 2}
           env:
             - name: REDIS_PASSWORD
-              valueFrom: {secretKeyRef: {name: {{ include "qw.redisSecret" . }}, key: password}}
+              valueFrom: {secretKeyRef: {{ include "qw.redisSource" . }}}
             {{- include "qw.extra" (list $this "extraEnv") | nindent 12 }}
           volumeMounts:
             - {name: data, mountPath: /data}

@@ -38,18 +38,19 @@ spec:
           readinessProbe: {httpGet: {path: {{ ternary "/healthz" "/readyz" $isDashboard }}, port: http}, timeoutSeconds: {{ add $request 10 }}}
           env:
             - {name: QUEUEWORKER_SETTINGS, value: /etc/queueworker/settings.yaml}
+            - {name: QUEUEWORKER_INSTALL, value: {{ printf "%s/%s" $.Release.Namespace (include "qw.name" $) | quote }}}
             - {name: QUEUEWORKER_LOG_FORMAT, value: {{ $.Values.logFormat }}}
             {{- if include "qw.bundledRedis" $ }}
             - name: REDIS_PASSWORD
-              valueFrom: {secretKeyRef: {name: {{ include "qw.redisSecret" $ }}, key: password}}
+              valueFrom: {secretKeyRef: {{ include "qw.redisSource" $ }}}
             - {name: REDIS_URL, value: "redis://:$(REDIS_PASSWORD)@{{ include "qw.name" $ }}-redis:6379/0"}
             {{- else }}
             - name: REDIS_URL
-              valueFrom: {secretKeyRef: {name: {{ include "qw.redisSecret" $ }}, key: url}}
+              valueFrom: {secretKeyRef: {{ include "qw.redisSource" $ }}}
             {{- end }}
             {{- if $isDashboard }}
             - name: QUEUEWORKER_DASHBOARD_PASSWORD
-              valueFrom: {secretKeyRef: {name: {{ include "qw.dashboardSecret" $ }}, key: password}}
+              valueFrom: {secretKeyRef: {{ include "qw.passwordSource" $this }}}
             {{- end }}
             {{- include "qw.extra" (list $this "extraEnv") | nindent 12 }}
           {{- if ne $role "watcher" }}

@@ -1,11 +1,29 @@
+{{- /*
+A password must be random, and yet the chart must render the same each time. So Kubernetes makes it: it is the
+token of a ServiceAccount that has no rights. A Secret that an earlier release generated stays as it is.
+*/}}
 {{- define "qw.password" -}}
-{{- $existing := lookup "v1" "Secret" (first .).Release.Namespace (printf "%s-%s" (include "qw.name" (first .)) (last .)) }}
+{{- $source := include "qw.passwordSource" . | fromJson }}
+{{- if eq $source.key "token" }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "qw.metadata" (list (first .) (print (last .) "-password")) | nindent 2 }}
+automountServiceAccountToken: false
+---
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/service-account-token
+metadata: {{- include "qw.metadata" (list (first .) (print (last .) "-password")) | nindent 2 }}
+  annotations: {kubernetes.io/service-account.name: {{ $source.name }}}
+{{- else }}
 ---
 apiVersion: v1
 kind: Secret
 metadata: {{- include "qw.metadata" . | nindent 2 }}
 data:
-  password: {{ dig "data" "password" (randAlphaNum 32 | b64enc) $existing }}
+  password: {{ (lookup "v1" "Secret" (first .).Release.Namespace $source.name).data.password }}
+{{- end }}
 {{- end }}
 
 {{- if and (include "qw.bundledRedis" .) (not .Values.redis.bundled.existingSecret) }}

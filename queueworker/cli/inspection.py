@@ -21,10 +21,20 @@ def status(context: "options.Context", output: str) -> None:
     \b
     Example: queueworker status -o json
     """
-    from queueworker.reports.status import status
+    from redis import RedisError
 
-    away = context.verify_if_reachable()
-    show(output, status(context, None if away else context.pause_switch.current()), _print_status)
+    from queueworker.engine.store.connection import OffLimits
+    from queueworker.reports.status import status, status_from_the_cluster
+
+    try:
+        away = context.verify_if_reachable()
+        report = status(context, None if away else context.pause_switch.current())
+    except RedisError as error:  # The pauses matter most when the rest is down.
+        show(output, status_from_the_cluster(context, error), _print_status)
+        if isinstance(error, OffLimits):
+            return
+        raise
+    show(output, report, _print_status)
     if away:
         raise away
 
@@ -45,6 +55,9 @@ def _print_status(report: Report) -> None:
         states = {True: "leading", False: "standing by", None: "running"}
         table(["ROLE", "STATE", "ID"], ([r["role"], states[r["leading"]], r["id"]] for r in report["roles"]))
         line()
+    if not report["queues"]:
+        line(f"Install: {report['install']}.")
+        return
     columns = ("waiting", "running", "delayed", "failing")
     rows = [
         [name, *(queue[column] for column in columns), _time(queue["oldestWaitSeconds"] or None)]
@@ -62,7 +75,10 @@ def _print_status(report: Report) -> None:
             line(f"and {len(failing) - _FAILING_SHOWN} more: `queueworker jobs --state failed` lists them")
     line()
     absent = [name for name, resource in report["resources"].items() if not resource["installed"]]
-    line(f"Nodes: {report['nodes']}." + (f" Not installed: {', '.join(absent)}." if absent else ""))
+    line(
+        f"Install: {report['install']}. Nodes: {report['nodes']}."
+        + (f" Not installed: {', '.join(absent)}." if absent else "")
+    )
 
 
 @click.command()
@@ -99,7 +115,7 @@ def _job_cells(row: Report) -> list[object]:
 @click.option("--failed", is_flag=True, help="Every failing key.")
 @click.option("--all", is_flag=True, help="Every key.")
 @options.output
-@options.connected
+@options.changing
 def requeue(
     context: "options.Context", keys: Names, nodes: Names, failed: bool, all: bool, output: str
 ) -> None:

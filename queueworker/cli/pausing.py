@@ -18,7 +18,7 @@ _node = click.option("--node", metavar="NAME", help="Only this node.")
 @_sync
 @_node
 @options.output
-@options.connected
+@options.changing
 def pause(context: "options.Context", reason: str, output: str, **scopes: str | None) -> None:
     """Stop changes, queued ones too, and return once that holds. Watching goes on.
 
@@ -31,11 +31,12 @@ def pause(context: "options.Context", reason: str, output: str, **scopes: str | 
 
 
 @click.command()
+@options.reason
 @_sync
 @_node
 @options.output
-@options.connected
-def resume(context: "options.Context", output: str, **scopes: str | None) -> None:
+@options.changing
+def resume(context: "options.Context", reason: str, output: str, **scopes: str | None) -> None:
     """Lift one pause. Narrower ones stay, and are listed.
 
     \b
@@ -43,7 +44,7 @@ def resume(context: "options.Context", output: str, **scopes: str | None) -> Non
     """
     from queueworker.controls.pausing import resume
 
-    _print(output, resume(context, _choice(scopes)).all)
+    _print(output, resume(context, _choice(scopes), reason).all)
 
 
 def _choice(scopes: dict[str, str | None]) -> tuple[str, str] | None:

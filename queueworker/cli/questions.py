@@ -1,19 +1,21 @@
 """Commands that answer why, what next, and who: explain, plan, journal."""
 
 import json
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 import click
 from click import IntRange
 
 from queueworker.formats.times import parse_duration
+from queueworker.formats.words import sentence
 from queueworker.reports import wording
 from queueworker.reports.wording import Report
 from queueworker.terminal import options
 from queueworker.terminal.printing import line, lines, show
 
 _ACTIONS = ("patch", "create", "delete", "claim", "evict", "force-delete", "notify")
+_DEEDS = ("pause", "resume", "take", "release", "retry", "halt", "halt-ended")
 
 
 @click.command()
@@ -26,10 +28,13 @@ def explain(context: "options.Context", node: str, output: str) -> None:
     \b
     Example: queueworker explain worker-1
     """
-    from queueworker.reports.explain import explain
+    from queueworker.reports.explain import explain_anyhow
 
-    context.verify_if_reachable()
-    show(output, explain(context, node), lambda report: lines(wording.explanation(report, context.catalog)))
+    show(
+        output,
+        explain_anyhow(context, node),
+        lambda report: lines(wording.explanation(report, context.catalog)),
+    )
 
 
 @click.command()
@@ -71,8 +76,8 @@ def _print_plan(report: Report) -> None:
 
 @click.command()
 @click.argument("node", required=False)
-@click.option("--sync", metavar="NAME", help="The first part of the key: a sync, or node for direct writes.")
-@click.option("--action", type=click.Choice(_ACTIONS))
+@click.option("--sync", metavar="NAME", help="The first part of the key: a sync, node or person.")
+@click.option("--action", type=click.Choice(_ACTIONS + _DEEDS))
 @click.option("--failed", is_flag=True, help="Only what failed or was blocked.")
 @click.option("--since", type=parse_duration, metavar="DURATION", help="Like 15m.")
 @click.option("-n", "--limit", type=IntRange(0), default=50, show_default=True, help="The last this many.")
@@ -80,25 +85,32 @@ def _print_plan(report: Report) -> None:
 @options.output
 @options.connected
 def journal(context: "options.Context", limit: int, follow: bool, output: str, **filters: Any) -> None:
-    """List what was written, evicted and sent, and why.
+    """List what was written, evicted and sent, what people did, and why.
 
     \b
     Example: queueworker journal worker-1 --since 1h
     """
+    from queueworker.contract import PERSON
     from queueworker.errors import check_known, did_you_mean
     from queueworker.kube.objects import NODES
     from queueworker.reports import journal
 
     query = journal.Query(**filters)
-    if query.sync not in (None, "node"):
-        check_known("sync", query.sync, [sync.name for sync in context.catalog.all])
+    if query.sync not in (None, "node", PERSON):
+        check_known("sync", query.sync, [*(sync.name for sync in context.catalog.all), PERSON])
+    entries, left_out, notes = journal.recent(context, query, limit)
+    if left_out and not follow:
+        notes.append(f"{left_out} earlier entries are left out; -n {limit + left_out} lists them all")
+    if context.without_redis:
+        notes.append(f"the last few seconds may be missing: {context.without_redis}")
+    for note in notes:
+        line(f"! {sentence(note)}", "yellow", err=output == "json")
     if follow:
-        for entry in journal.follow(context.redis, query, limit):
+        for entry in chain(entries, journal.follow(context, query, entries)):
             click.echo(json.dumps(entry)) if output == "json" else _print_entries([entry], context)
-    entries = journal.recent(context.redis, query, limit)
     show(output, entries, lambda found: _print_entries(found, context))
     if not entries and output == "text":
-        fleet = context.snapshots.ids(NODES)
+        fleet = [] if context.without_redis else context.snapshots.ids(NODES)
         suggestion = did_you_mean(query.node, fleet) if query.node and query.node not in fleet else ""
         line(f"No entries{suggestion}.")
 

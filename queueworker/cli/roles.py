@@ -17,7 +17,7 @@ def _role(name: str, module: str, role_class: str, summary: str) -> click.Comman
     @click.option("--listen", type=options.Address(), help="Serve /metrics, /healthz and /readyz here.")
     @_wait
     @options.log_format
-    @options.connected
+    @options.configured
     def command(context: "options.Context", listen: HostPort | None, wait: bool, log_format: str) -> None:
         from queueworker import logs
         from queueworker.engine.process import health
@@ -35,7 +35,7 @@ def _role(name: str, module: str, role_class: str, summary: str) -> click.Comman
 @options.dashboard_address("Where to serve.")
 @_wait
 @options.log_format
-@options.connected
+@options.configured
 def dashboard(context: "options.Context", listen: HostPort, wait: bool, log_format: str) -> None:
     """Serve the web dashboard.
 

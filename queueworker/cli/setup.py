@@ -26,7 +26,7 @@ def demo(once: bool) -> None:
 @click.command()
 @click.option("--print", "only_print", is_flag=True, help="Print the manifests instead of applying them.")
 @options.output
-@options.connected
+@options.configured
 def install(context: "options.Context", only_print: bool, output: str) -> None:
     """Create the namespace, the CRD and its object.
 
@@ -54,7 +54,7 @@ def install(context: "options.Context", only_print: bool, output: str) -> None:
 @click.option("--workers", type=click.IntRange(1, 64), default=2, show_default=True, help="How many workers.")
 @options.dashboard_address("For the dashboard.")
 @options.log_format
-@options.connected
+@options.configured
 def up(context: "options.Context", workers: int, listen: tuple[str, int], log_format: str) -> None:
     """Run every role on this machine, against the current cluster.
 

@@ -10,6 +10,7 @@ from redis import RedisError, ResponseError
 
 from queueworker import errors
 from queueworker.contract.writes import Write
+from queueworker.engine.process.context import Context
 from queueworker.engine.queue.mailboxes import Ticket
 from queueworker.engine.store.processes import Processes
 from queueworker.errors import QueueworkerError, UsageError, WriteFailed, WriteOutcomeUnknown, WriteWithdrawn
@@ -34,12 +35,13 @@ class Caller:
         kubeconfig: PathLike | None = None,
         context: str | None = None,
         redis_url: str | None = None,
+        _connected: Context | None = None,  # A command has found its install already.
     ) -> None:
         """`timeout` is in seconds, for each call. The rest default to the CLI's environment variables."""
         if not (math.isfinite(timeout) and 0 < timeout <= 86400):
             raise UsageError("the timeout must be more than 0 and at most 86400 seconds")
         self._timeout = timeout
-        self._context = connect(settings, kubeconfig, context, redis_url)
+        self._context = _connected or connect(settings, kubeconfig, context, redis_url)
         self._context.patience = max(timeout, _LEAST_PATIENCE)
 
     def close(self) -> None:

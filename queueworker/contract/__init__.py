@@ -18,6 +18,7 @@ from queueworker.contract.files import Files, InForce, Validation
 from queueworker.contract.key import Key
 from queueworker.contract.pauses import AUTHORS, CONFIG_MAP, EVERYTHING, Pause, Pauses, scope_of
 from queueworker.contract.plan import Count, Plan, Report, Stall, Waiter
+from queueworker.contract.records import DEEDS, HALTED, JOURNAL, PERSON, Record, deed, moment
 from queueworker.contract.sync import OtherCluster, Refused, Source, Sync
 from queueworker.contract.view import (
     UNREADABLE,

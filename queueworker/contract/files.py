@@ -1,5 +1,6 @@
 """The files of a sync that has some, besides its block of the settings."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -30,6 +31,13 @@ class Files:
 
     def reload(self) -> None:
         """Take in any edit of the files that were read."""
+
+    def public_copy(self) -> str | None:
+        """Give what is in force, without its secrets. The writer keeps that in the cluster."""
+        return None
+
+    def borrow(self, copy: Callable[[], str | None], *, always: bool) -> None:
+        """Let a report go by the `public_copy` in the cluster: always, or if our own file does not load."""
 
     def validate(self, found: Validation, given: Path | None) -> None:
         """Add every problem to `found`. `given` is a file that was named on the command line."""

@@ -35,6 +35,10 @@ class NodeReporter(Reporter):
         """Put its `facts` into words."""
         return ()
 
+    def past(self, context: Any, view: View, node: str) -> Iterable[Line]:
+        """Give what its sync's book has about a node, which may be gone. It begins with a title."""
+        return ()
+
     def explanation(self, details: Obj) -> Iterable[Line]:
         """Put the details of one of its sync's Reports into words."""
         return ()

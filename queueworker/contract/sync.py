@@ -13,10 +13,11 @@ from queueworker.contract.actions import Patch
 from queueworker.contract.files import Files
 from queueworker.contract.key import Key
 from queueworker.contract.plan import Plan
+from queueworker.contract.records import HISTORY_LABEL, Record
 from queueworker.contract.view import Cache, View
 from queueworker.formats.schema import Section
 from queueworker.kube.failures import ApiError
-from queueworker.kube.objects import NODES, Obj, Resource, name_of, without_version
+from queueworker.kube.objects import CONFIG_MAPS, NODES, Obj, Resource, name_of, without_version
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,8 @@ class Source:
     @property
     def query(self) -> dict[str, str]:
         """Give the parameters of its list and its watch."""
-        return {"fieldSelector": f"metadata.name={self.name}"} if self.name else {}
+        query = {"fieldSelector": f"metadata.name={self.name}"} if self.name else {}
+        return query | ({"labelSelector": f"!{HISTORY_LABEL}"} if self.resource == CONFIG_MAPS else {})
 
 
 class Refused(Exception):
@@ -67,6 +69,8 @@ class Sync:
     sources: tuple[Source, ...] = ()
     node_conditions: tuple[str, ...] = ()  # Snapshots keep the reason and message of these conditions only.
     pause_kind: ClassVar[str | None] = None  # With this, a pause named `KIND.NAME` stops a part of its work.
+    book: ClassVar[str] = ""  # With this, the history has a book of that name for its `records`.
+    pauses_after_a_restore: ClassVar[bool] = False  # Its work must not be repeated without a person's word.
     files = Files()
 
     def __init__(self, settings: Any, namespace: str) -> None:
@@ -108,4 +112,8 @@ class Sync:
 
     def tags(self, resource: Resource, obj: Obj) -> Iterable[str]:
         """Give the tags to index an object under, so that `View.find` need not read the whole fleet."""
+        return ()
+
+    def records(self, resource: Resource, old: Obj | None, new: Obj | None) -> Iterable[Record]:
+        """Give what is to be remembered of a change. After a loss of Redis, every `old` is None."""
         return ()

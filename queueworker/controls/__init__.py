@@ -1,1 +1,1 @@
-"""What operators do by hand: pausing, and running keys again."""
+"""What operators do by hand: pausing, and running keys again; and who they are."""

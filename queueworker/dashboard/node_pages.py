@@ -68,15 +68,31 @@ def pages(context: Context) -> Blueprint:
     @blueprint.get("/nodes/<name>")
     def node(name: str) -> tuple[str, int]:
         limit = min(max(request.args.get("entries", _ENTRIES, int), 1), 100_000)
-        entries = journal.recent(context.redis, journal.Query(node=name), limit + 1)[::-1]
+        view = offline_view(context)
+        entries, left_out, notes = journal.recent(context, journal.Query(node=name), limit, live=False)
+        past = [line for each in context.catalog.node_reporters for line in each.past(context, view, name)]
         try:
-            report = explain(context, name, offline_view(context))
+            report = explain(context, name, view)
             lines, absent = list(wording.explanation(report, context.catalog)), None
         except UnknownNode as error:
             lines, absent = [], str(error)
-        timeline = {"entries": entries, "limit": limit, "wording": wording, "catalog": context.catalog}
-        page = render_template("node.html", name=name, lines=lines, absent=absent, **timeline)
-        return page, 404 if absent and not entries else 200
+        timeline = {
+            "entries": entries[::-1],
+            "left_out": left_out,
+            "notes": notes,
+            "limit": limit,
+            "past": past,
+        }
+        page = render_template(
+            "node.html",
+            name=name,
+            lines=lines,
+            absent=absent,
+            wording=wording,
+            catalog=context.catalog,
+            **timeline,
+        )
+        return page, 404 if absent and not (entries or past) else 200
 
     def document(reporter: FleetReporter) -> Response:
         try:

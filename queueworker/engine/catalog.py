@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from redis import RedisError
 
 from queueworker import logs
-from queueworker.contract import UNREADABLE, Cache, Source, Sync, label_tag, pauses
+from queueworker.contract import DEEDS, UNREADABLE, Cache, Record, Source, Sync, label_tag, pauses
 from queueworker.contract.reporting import FleetReporter, NodeReporter, Reporter
 from queueworker.engine.settings import Settings
 from queueworker.errors import UsageError
@@ -17,7 +17,7 @@ from queueworker.formats.yamlfile import Finding
 from queueworker.kube import objects
 from queueworker.kube.objects import CONFIG_MAPS, NODES, Obj, Resource, dig, digest, id_of, name_of, pick
 
-_LAYOUT = 3  # Raise this when a release keeps other fields or indexes objects differently.
+_LAYOUT = 4  # Raise this when a release keeps other fields or indexes objects differently.
 _CONDITION = ("type", "status", "lastTransitionTime")
 _WHOLE_CONDITION = (*_CONDITION, "reason", "message")
 _VERSIONS = ("containerRuntimeVersion", "kernelVersion", "kubeletVersion")
@@ -84,6 +84,19 @@ class Catalog:
                 raise
             except Exception:  # The key meets the same trouble when it runs, and fails where people see it.
                 yield str(sync.key(name_of(new or old or {}) if resource == NODES else ""))
+
+    def records(self, resource: Resource, old: Obj | None, new: Obj | None) -> Iterator[Record]:
+        if UNREADABLE in (new or ()):
+            return
+        if resource == CONFIG_MAPS and name_of(new or old or {}) == pauses.CONFIG_MAP:
+            yield from (Record(DEEDS, deed) for deed in pauses.deeds_between(old, new))
+        for sync in self._readers.get(resource, ()):
+            try:
+                yield from sync.records(resource, None if UNREADABLE in (old or ()) else old, new)
+            except Exception as error:
+                logs.warning(
+                    "not-recorded", object=f"{resource}/{id_of(new or old or {})}", error=repr(error)
+                )
 
     def hints(self, cache: Cache, has_objects: Callable[[Source], bool]) -> list[str]:
         reporters = (each for each in self.fleet_reporters if each.sync.enabled)

@@ -34,6 +34,10 @@ class Journal(Section):
     entries: Count = 10_000
 
 
+class History(Section):
+    keep: Period = 90 * 86400
+
+
 class Settings(Section):
     namespace: Namespace = "queueworker"
     dry_run: bool = False
@@ -44,6 +48,7 @@ class Settings(Section):
     worker: Worker = Worker()
     writer: Writer = Writer()
     journal: Journal = Journal()
+    history: History = History()
 
     @model_validator(mode="after")
     def _leave_room_for_slow_requests(self) -> Self:

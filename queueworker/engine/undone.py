@@ -15,9 +15,8 @@ from queueworker.contract.writes import Repeats
 from queueworker.engine.store.snapshots import RedisCall
 from queueworker.errors import QueueworkerError
 from queueworker.formats.times import format_duration
-from queueworker.kube.client import MANAGER
 from queueworker.kube.events import Event
-from queueworker.kube.objects import NODES, Obj, Resource, dig, digest, id_of, reference_to, uid_of
+from queueworker.kube.objects import MANAGER, NODES, Obj, Resource, dig, digest, id_of, reference_to, uid_of
 
 ROUNDS = 5
 _LANDED = "qw:landed:"

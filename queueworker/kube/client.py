@@ -1,6 +1,6 @@
 """Requests with timeouts. Only what is safe to repeat is repeated here."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from typing import Any
@@ -14,7 +14,7 @@ from urllib3.util import wait_for_read
 
 from queueworker.formats.jsontext import loads_reply
 from queueworker.kube.failures import ApiError, Conflict, NoAnswer, NotFound, Unreachable, api_error
-from queueworker.kube.objects import Obj, Resource, id_of, version_of
+from queueworker.kube.objects import MANAGER, Obj, Resource, id_of, version_of
 from queueworker.kube.pacing import Pacer
 from queueworker.kube.patches import merged
 from queueworker.kube.transport import Transport
@@ -23,9 +23,9 @@ from queueworker.metrics import Metrics
 TIMEOUT = 15.0  # An admission webhook may take 10 s by default, and then allow.
 BRIEF = 5.0  # This is the most for what no webhook delays, such as connecting.
 LIST_TIMEOUT = 60.0
-MANAGER = "queueworker"  # The API server takes the field manager from the user agent.
 MERGE = "application/merge-patch+json"
 STRATEGIC = "application/strategic-merge-patch+json"
+_METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
 _MOST_CHUNKS = 200
 _NO_RETRY = urllib3.Retry(False, redirect=False)
 
@@ -48,6 +48,7 @@ class Kube:
         self._metrics = metrics or Metrics()
         self._pacer = Pacer(rate_limit)
         self.host, self.context = self._transport.host, self._transport.context
+        self.if_forbidden: Callable[[str], str] | None = None  # This gives the remedy, by the HTTP method.
 
     def unthrottled(self) -> "Kube":
         """A client with the same context and credentials that does not wait its turn behind this one."""
@@ -88,6 +89,16 @@ class Kube:
     def items(self, resource: Resource, namespace: str = "", **query: Any) -> Iterator[Obj]:
         for page in self.pages(resource, namespace, **query):
             yield from page["items"]
+
+    def heads(self, resource: Resource, namespace: str) -> list[Obj]:
+        """List only the metadata of objects that may be large."""
+        return list(
+            self._read(resource.collection(namespace), self.timeout, _METADATA_ONLY).get("items") or ()
+        )
+
+    def upgraded(self, path: str) -> Any:
+        """Open a WebSocket, as a port forward needs."""
+        return self._transport.websocket(path, self.timeout, self.if_forbidden and self.if_forbidden("POST"))
 
     def watch(
         self, resource: Resource, version: str, seconds: float, namespace: str = "", **query: Any
@@ -134,8 +145,8 @@ class Kube:
         return _parsed(self._send(method, path, content, {"Content-Type": kind}, self.timeout))
 
     @retry(retry=retry_if_exception(_connection_was_cut), stop=stop_after_attempt(2), reraise=True)
-    def _read(self, path: str, timeout: float) -> Obj:
-        return _parsed(self._send("GET", path, None, {}, timeout))
+    def _read(self, path: str, timeout: float, headers: dict[str, str] | None = None) -> Obj:
+        return _parsed(self._send("GET", path, None, headers or {}, timeout))
 
     def _send(
         self,
@@ -167,7 +178,8 @@ class Kube:
             self._metrics.requests.labels(response.status, method, self.host).inc()
             if response.status < 300:
                 return response
-            error = api_error(response.status, response.data, response.headers.get("Retry-After", ""))
+            remedy = self.if_forbidden(method) if self.if_forbidden else None
+            error = api_error(response.status, response.data, response.headers.get("Retry-After", ""), remedy)
         if error.status == 401:
             self._transport.refused(pool)
         elif error.status == 429 and not error.is_about_one_object:

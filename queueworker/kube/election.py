@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 import orjson
 
@@ -35,10 +36,15 @@ class Election:
         self._renewed = float("-inf")
         self._term = 0
         self.on_restore: Callable[[], None] = lambda: None
+        self.may_lead: Callable[[], bool] = lambda: True  # This is asked before it takes or renews the Lease.
 
     @property
     def leading(self) -> bool:
         return time.monotonic() - self._renewed < SAFE_FOR
+
+    @property
+    def term(self) -> int:
+        return self._term
 
     def campaign(self) -> None:
         """Renew the Lease, or take it if it is free. Call at least once a second."""
@@ -55,15 +61,20 @@ class Election:
             if not (was_leading and known and self._lease and version_of(known) == version_of(self._lease)):
                 self._term += 1
             holder = dig(self._lease, "spec", "holderIdentity")
-            try:
-                if holder == self._identity:
-                    self._write({})
-                    return
+            if holder != self._identity:
                 self._renewed = float("-inf")
-                if not holder or time.monotonic() - self._unchanged_since > DURATION:
-                    self._acquire()
-            except Conflict:
-                return  # Someone was quicker, and the next look says who.
+                if holder and time.monotonic() - self._unchanged_since <= DURATION:
+                    return
+            if not self.may_lead():  # If this raises, the Lease is not renewed and so runs out.
+                self._renewed = float("-inf")
+                return
+            with suppress(Conflict):  # Someone was quicker, and the next look says who.
+                self._write({}) if holder == self._identity else self._acquire()
+
+    @property
+    def lease(self) -> Obj | None:
+        """The Lease as it was last read or written."""
+        return self._lease
 
     def resign(self) -> None:
         with self._lock:

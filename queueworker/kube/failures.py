@@ -37,10 +37,12 @@ class NoAnswer(KubeError):
 
 
 class ApiError(KubeError):
-    def __init__(self, status: int, body: Obj, retry_after: float = 0) -> None:
+    def __init__(
+        self, status: int, body: Obj, retry_after: float = 0, if_forbidden: str | None = None
+    ) -> None:
         message = " ".join(str(body.get("message") or "no message").split())
         is_policy = status == 403 and "cannot" not in message  # Admission control also answers 403.
-        remedy = None if is_policy else _REMEDIES.get(status)
+        remedy = None if is_policy else (status == 403 and if_forbidden) or _REMEDIES.get(status)
         super().__init__(f"the API server answered {status}: {message}" + (f"; {remedy}" if remedy else ""))
         self.status = status
         self.message = message
@@ -62,7 +64,9 @@ class Conflict(ApiError):
     pass
 
 
-def api_error(status: int, content: bytes, retry_after: str = "") -> ApiError:
+def api_error(
+    status: int, content: bytes, retry_after: str = "", if_forbidden: str | None = None
+) -> ApiError:
     try:
         body = orjson.loads(content)
     except orjson.JSONDecodeError:
@@ -70,7 +74,7 @@ def api_error(status: int, content: bytes, retry_after: str = "") -> ApiError:
     if not isinstance(body, dict):  # It may be a proxy's page.
         body = {"message": content[:200].decode(errors="replace")}
     kind = {404: NotFound, 409: Conflict}.get(status, ApiError)
-    return kind(status, body, float(retry_after) if retry_after.isdigit() else 0)
+    return kind(status, body, float(retry_after) if retry_after.isdigit() else 0, if_forbidden)
 
 
 def retrying_conflicts(first: Callable[[], T], again: Callable[[], T] | None = None) -> T:

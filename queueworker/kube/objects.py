@@ -10,6 +10,8 @@ from queueworker.formats import jsontext
 
 Obj = dict[str, Any]
 
+MANAGER = "queueworker"  # The API server takes the field manager from the user agent.
+
 
 class Resource(NamedTuple):
     """A kind of object. Its objects go by an id: `NAME`, or `NAMESPACE/NAME`."""
@@ -37,6 +39,7 @@ EVENTS = Resource("v1", "events")
 CONFIG_MAPS = Resource("v1", "configmaps")
 NAMESPACES = Resource("v1", "namespaces")
 LEASES = Resource("coordination.k8s.io/v1", "leases")
+CLUSTER_ROLES = Resource("rbac.authorization.k8s.io/v1", "clusterroles")
 DISRUPTION_BUDGETS = Resource("policy/v1", "poddisruptionbudgets")
 CRDS = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions")
 
@@ -97,6 +100,14 @@ def json_annotation(obj: Obj | None, key: str) -> Obj | None:
     except ValueError:
         return None
     return value if isinstance(value, dict) else None
+
+
+def last_to_set(obj: Obj | None, *path: str) -> tuple[str | None, str | None]:
+    """Give the program that set a field, and when that last wrote. The API server does not keep the user."""
+    records, fields = dig(obj, "metadata", "managedFields") or (), [f"f:{step}" for step in path]
+    owners = [each for each in records if dig(each, "fieldsV1", *fields) is not None]
+    last = max(owners, key=lambda each: each.get("time", ""), default=None)
+    return dig(last, "manager"), dig(last, "time")
 
 
 def is_deleting(obj: Obj) -> bool:

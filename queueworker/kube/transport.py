@@ -6,6 +6,7 @@ import re
 import ssl
 import threading
 import time
+from base64 import b64decode
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
 from pathlib import Path
@@ -18,7 +19,7 @@ from urllib3.util import Url, make_headers, parse_url
 
 from queueworker.errors import UsageError
 from queueworker.kube import credential_plugin
-from queueworker.kube.failures import Unreachable
+from queueworker.kube.failures import Unreachable, api_error
 from queueworker.kube.kubeconfig import REMEDY, Choice, Cluster, choose, either
 
 TOKEN_FILE_LIFE = 60.0
@@ -40,6 +41,31 @@ class Transport:
             if time.time() >= self._expires:
                 self._renew()
             return self._pool, self._headers.copy()
+
+    def websocket(self, path: str, timeout: float, if_forbidden: str | None) -> Any:
+        """The kubernetes package would connect by its own reading of the kubeconfig, which may differ."""
+        import websocket
+
+        _, identity = self.identity()
+        options, proxy = self._manager.connection_pool_kw, self._manager.proxy
+        login = getattr(self._manager, "proxy_headers", {}).get("proxy-authorization", "")
+        try:
+            return websocket.create_connection(
+                "ws" + self.host.removeprefix("http") + path,
+                timeout,
+                header=[f"{k}: {v.encode('latin-1').decode()}" for k, v in identity.iteritems()],
+                subprotocols=["v4.channel.k8s.io"],
+                suppress_origin=True,
+                sslopt={"context": options["ssl_context"], "server_hostname": options["server_hostname"]},
+                http_no_proxy=["-" if proxy else "*"],
+                http_proxy_host=proxy and proxy.host,
+                http_proxy_port=proxy and proxy.port,
+                http_proxy_auth=login and b64decode(login.split()[1]).decode().split(":", 1),
+            )
+        except websocket.WebSocketBadStatusException as error:
+            raise api_error(error.status_code, error.resp_body or b"", "", if_forbidden) from None
+        except (OSError, websocket.WebSocketException) as error:
+            raise Unreachable(f"cannot open a stream to {self.host}: {error}") from error
 
     def drop_connections(self) -> None:
         self._manager.clear()

@@ -1,36 +1,63 @@
 """Why a node is where it is: each sync's decision, made now, beside what the queue holds for it."""
 
+from contextlib import suppress
 from dataclasses import asdict, replace
 
 from redis import RedisError
 
 from queueworker.contract import Key, Sync, View
+from queueworker.engine.process import in_force
 from queueworker.engine.process.context import Context
 from queueworker.engine.queue.mailboxes import mailbox_key
 from queueworker.engine.queue.state import QueueState, read_queue
 from queueworker.engine.store.last_runs import LastRun, LastRuns
-from queueworker.errors import QueueworkerError, did_you_mean
+from queueworker.engine.store.memory import MemoryCache
+from queueworker.errors import QueueworkerError, UsageError, did_you_mean
+from queueworker.kube.failures import KubeError
 from queueworker.kube.objects import NODES, Obj, dig, is_ready
 from queueworker.kube.scheduling import is_cordoned
 from queueworker.logs import describe
+from queueworker.reports.fleet import current_view
 
 
 class UnknownNode(QueueworkerError):
     pass
 
 
-def explain(context: Context, name: str, view: View | None = None) -> Obj:
-    view = view or context.view()
+def explain_anyhow(context: Context, name: str) -> Obj:
+    """For the command: it does without Redis, a watcher or a file that loads, and says so."""
+    in_force.lend(context, always=context.is_outside)
+    notes = [f"the queues and the last runs are not shown: {context.without_redis}"] * bool(
+        context.without_redis
+    )
+    try:
+        view = current_view(context, context.catalog.syncs.values())
+    except KubeError as error:
+        if context.without_redis:
+            raise
+        view = context.view()
+        notes.append(f"this is as a watcher last saw it: {error}")
+    report = explain(context, name, view, with_redis=not context.without_redis)
+    for sync in context.catalog.syncs.values():
+        with suppress(UsageError):  # Its part of the report tells of that.
+            notes += filter(None, [sync.files.in_force().rejected])
+    return report | {"notes": notes}
+
+
+def explain(context: Context, name: str, view: View, *, with_redis: bool = True) -> Obj:
     if not (node := view.get(NODES, name)):
-        fleet = context.snapshots.ids(NODES)
+        fleet = view.cache.ids(NODES)
         unlisted = "no watcher has listed the Nodes; see `queueworker status`"
-        remedy = "see `kubectl get nodes`" if fleet else unlisted
+        remedy = "see `kubectl get nodes`" if view.installed(NODES) else unlisted
         raise UnknownNode(f'no node "{name}" is known{did_you_mean(name, fleet)}; {remedy}')
-    queue = read_queue(context.sync_queue)
-    runs = LastRuns(context.redis).get([sync.key(name) for sync in context.catalog.all])
+    keys = [sync.key(name) for sync in context.catalog.all]
+    queue, writes = map(read_queue, context.queues) if with_redis else (None, None)
+    runs = LastRuns(context.redis).get(keys) if with_redis else dict.fromkeys(keys, LastRun())
     view.notes = {key: run.notes for key, run in runs.items()}
     syncs = []
     for sync, (key, run) in zip(context.catalog.all, runs.items(), strict=True):
+        if any(source.cluster for source in sync.sources) and isinstance(view.cache, MemoryCache):
+            continue  # Only a watcher reads other clusters.
         if sync.enabled and (key.node or sync.reads(node)):
             decided = _decided(sync, key, view, run)
         else:  # It may be on for the workers, if not in the settings that we were given.
@@ -47,8 +74,9 @@ def explain(context: Context, name: str, view: View | None = None) -> Obj:
         **{
             field: fact for part in context.catalog.node_reporters for field, fact in part.facts(node).items()
         },
-        "writes": _queued(read_queue(context.write_queue), str(mailbox_key(name))),
+        "writes": _queued(writes, str(mailbox_key(name))),
         "syncs": syncs,
+        "notes": [],
     }
 
 
@@ -85,7 +113,9 @@ def _as_last_run(last: LastRun, why: str | None) -> Obj:
     return (last.details or {}) | {"state": state, "since": None, "warnings": warnings, "pending": []}
 
 
-def _queued(queue: QueueState, key: str) -> Obj:
+def _queued(queue: QueueState | None, key: str) -> Obj:
+    if not queue:
+        return dict.fromkeys(("queue", "nextInSeconds", "held", "failure"))
     states = (state for state in ("waiting", "running", "writing", "delayed") if key in getattr(queue, state))
     return {
         "queue": next(states, "idle"),

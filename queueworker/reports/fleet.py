@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from operator import itemgetter
 
 from redis import RedisError
@@ -14,7 +15,7 @@ from queueworker.engine.queue.state import QueueState
 from queueworker.errors import QueueworkerError
 from queueworker.formats.selectors import Selector
 from queueworker.formats.words import Line
-from queueworker.kube.objects import CONFIG_MAPS, NODES, Obj, is_ready, labels_of, name_of
+from queueworker.kube.objects import NODES, Obj, is_ready, labels_of, name_of
 from queueworker.reports.plan import listed
 
 _CURRENT_FOR = 5
@@ -58,13 +59,17 @@ def overviews(context: Context, view: View) -> list[list[Line]]:
     return parts
 
 
-def current_view(context: Context, sync: Sync) -> View:
-    """Use the snapshots if a watcher keeps them current. Otherwise list what the sync reads."""
-    needed = context.catalog.needed_by(sync)
+def current_view(context: Context, syncs: Iterable[Sync]) -> View:
+    """Use the snapshots if a watcher keeps them current. Otherwise list what the syncs read."""
+    sources = [source for sync in syncs for source in sync.sources if not source.cluster]
+    needed = {NODES, *(source.resource for source in sources)}
     with suppress(RedisError):
-        if context.redis_url and (age := context.snapshots.age()) is not None and age <= _CURRENT_FOR:
-            context.verify()
-            if context.snapshots.epochs().keys() >= set(map(str, needed)):
-                return context.view()
-    only = set(needed) - {CONFIG_MAPS}  # The pauses are read by name, which takes fewer permissions.
-    return View(listed(context, only=only), context.kube, pauses=context.pause_switch.current())
+        age = None if context.without_redis else context.snapshots.age()
+        if (
+            age is not None
+            and age <= _CURRENT_FOR
+            and context.snapshots.epochs().keys() >= set(map(str, needed))
+        ):
+            return context.view()
+    view = View(listed(context, only=needed), context.kube, pauses=context.pause_switch.current())
+    return view if context.without_redis else replace(view, last_notes=context.view().last_notes)

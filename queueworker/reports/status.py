@@ -1,18 +1,27 @@
 """Who is running, what is waiting, and what is wrong."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import asdict
 from itertools import groupby
 
-from queueworker.contract import EVERYTHING, Pauses, scope_of
+from redis import RedisError
+
+from queueworker.contract import EVERYTHING, Pause, Pauses, scope_of
 from queueworker.engine.process.context import Context
+from queueworker.engine.process.tenure import belongs_to
 from queueworker.engine.queue.state import QueueState, read_queue
+from queueworker.engine.store.connection import Memory
 from queueworker.engine.store.processes import Process, Processes
 from queueworker.engine.watchdog import stalls
-from queueworker.errors import did_you_mean
-from queueworker.kube.objects import NODES, Obj
+from queueworker.errors import QueueworkerError, did_you_mean
+from queueworker.formats.times import utcnow
+from queueworker.kube.leases import seconds_left
+from queueworker.kube.objects import LEASES, NODES, Obj, dig
+from queueworker.logs import describe
 
 _MOST_ALIKE = 20
+_CLOCKS_DIFFER = 60
 _COMMANDS = {"watcher": "watch", "worker": "work", "writer": "write"}
 
 
@@ -24,7 +33,12 @@ def status(
     processes = Processes(context.redis).alive()
     epochs = context.snapshots.epochs()
     states = queues or {queue.name: read_queue(queue) for queue in context.queues}
-    problems = [*_problems(processes, epochs)]
+    memory = Memory.of(context.redis.info())
+    # The roles report through Redis. While that is full they look as if they were not running.
+    problems = [memory.full] if memory.full else [*_problems(processes, epochs)]
+    warnings = [text for process in processes for text in process.warnings]
+    if memory.eviction:
+        (problems if memory.has_evicted else warnings).insert(0, memory.eviction)
     for cause, alike in groupby(sorted(stalls(context, states.values())), lambda stall: stall.cause):
         texts = [stall.text for stall in alike]
         problems += texts[:_MOST_ALIKE]
@@ -34,8 +48,7 @@ def status(
     known = {scope: pause for scope, pause in pauses.all.items() if scope not in idle}
     problems += [f'the pause "{scope}" stops nothing; {why}' for scope, why in idle.items()]
     return {
-        "pauses": [asdict(pause) | {"text": str(pause)} for pause in known.values()],
-        "dryRun": context.settings.dry_run,
+        **_head(context, known.values()),
         "roles": [{"role": p.role, "id": p.id, "leading": p.leading} for p in processes],
         "resources": {name: {"installed": epoch.installed} for name, epoch in sorted(epochs.items())},
         "nodes": context.snapshots.count(NODES),
@@ -46,8 +59,44 @@ def status(
             for key, failure in state.failing.items()
         ],
         "problems": list(dict.fromkeys(problems)),
-        "warnings": list(dict.fromkeys(text for process in processes for text in process.warnings)),
+        "warnings": list(dict.fromkeys(warnings)),
     }
+
+
+def status_from_the_cluster(context: Context, without_redis: RedisError) -> Obj:
+    """Give what can be told without Redis."""
+    report: Obj = _head(context, ()) | {
+        "roles": [],
+        "resources": {},
+        "nodes": None,
+        "queues": {},
+        "failing": [],
+    }
+    report |= {
+        "problems": [],
+        "warnings": [f"the queues and the roles are not shown: {describe(without_redis)}"],
+    }
+    with suppress(QueueworkerError):
+        report |= _head(context, context.pause_switch.current().all.values())
+        if context.settings.dry_run:
+            return report
+        lease = context.kube.get(LEASES, context.install.writer_lease)
+        if rival := context.tenure.rival():
+            report["problems"] = [belongs_to(rival)]
+        elif (holder := dig(lease, "spec", "holderIdentity")) and seconds_left(
+            lease, utcnow()
+        ) > -_CLOCKS_DIFFER:
+            report["roles"] = [{"role": "writer", "id": holder, "leading": True}]
+        else:
+            report["problems"] = [
+                f"no writer is leading; see `kubectl -n {context.install.namespace} get pods`"
+            ]
+    return report
+
+
+def _head(context: Context, pauses: Iterable[Pause]) -> Obj:
+    shown = [asdict(pause) | {"text": str(pause)} for pause in pauses]
+    return {"install": str(context.install), "pauses": shown, "dryRun": context.settings.dry_run}
 
 
 def _sizes(state: QueueState) -> Obj:

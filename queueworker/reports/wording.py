@@ -7,7 +7,7 @@ from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
 from queueworker.formats.times import format_duration
-from queueworker.formats.words import Line
+from queueworker.formats.words import Line, sentence
 
 if TYPE_CHECKING:
     from queueworker.engine.catalog import Catalog
@@ -34,6 +34,7 @@ _NEXT = {
 def explanation(report: Report, catalog: "Catalog") -> Iterator[Line]:
     cordoned = ", cordoned" if report["cordoned"] else ""
     yield Line(0, f"Node {report['node']}: {'Ready' if report['ready'] else 'NotReady'}{cordoned}", "title")
+    yield from (Line(1, sentence(text), "warn") for text in report["notes"])
     yield from (line for part in catalog.node_reporters for line in part.fact_lines(report))
     if failure := report["writes"]["failure"]:
         yield Line(1, f"its writes are failing: {failure['error']}", "bad")
@@ -51,8 +52,9 @@ def explanation(report: Report, catalog: "Catalog") -> Iterator[Line]:
             yield Line(1, f"last error, after {failure['attempts']} attempts: {failure['error']}", "bad")
         if sync["held"]:
             yield Line(1, f"its last run got nowhere: {sync['held']}", "warn")
-        when = _NEXT.get(sync["queue"]) or f"in {format_duration(sync['nextInSeconds'])}, or on a change"
-        yield Line(1, f"next attempt: {'after the pause' if sync['paused'] else when}")
+        if sync["queue"]:
+            when = _NEXT.get(sync["queue"]) or f"in {format_duration(sync['nextInSeconds'])}, or on a change"
+            yield Line(1, f"next attempt: {'after the pause' if sync['paused'] else when}")
 
 
 def changes(entry: Report) -> Iterator[Line]:
@@ -67,6 +69,8 @@ def changes(entry: Report) -> Iterator[Line]:
 
 def entry_words(entry: Report, catalog: "Catalog") -> str:
     """Give a journal entry as one line. Our own records are left out, since the cause tells of them."""
+    if "by" in entry:
+        return deed_words(entry)
     before, after = dict(_leaves(entry["before"])), dict(_leaves(entry["after"]))
     ours = {f"metadata.annotations.{key}" for each in catalog.node_reporters for key in each.bookkeeping}
     paths = [path for path in after | before if before.get(path) != after.get(path) and path not in ours]
@@ -74,6 +78,22 @@ def entry_words(entry: Report, catalog: "Catalog") -> str:
     changed = f" ({', '.join(words[:8])}{', …' if words[8:] else ''})" if words else ""
     result = "" if entry["result"] == "ok" else f" => {entry['result']}"
     return f"{entry['action']} {entry['object']}: {entry['cause']}{changed}{result}"
+
+
+def deed_words(entry: Report) -> str:
+    remark = f" ({entry['remark']})" if "remark" in entry else ""
+    return (
+        f"{entry['action']} {entry['object']}, by {_whom(entry)}: {entry['cause']}".removesuffix(": ")
+        + remark
+    )
+
+
+def _whom(entry: Report) -> str:
+    if entry["by"]:
+        return str(entry["by"])
+    who = f'"{entry["claimed"]}", by their own word' if "claimed" in entry else "someone"
+    tool = f" with {entry['tool']}" if "tool" in entry else ""
+    return f"{who}{tool} (only the API server's audit log has the user)"
 
 
 def _in_words(path: str, value: str | None) -> str:

@@ -1,10 +1,14 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from queueworker.errors import QueueworkerError
+from queueworker.formats.words import storable
 
 if TYPE_CHECKING:  # Commands name it through this module, since importing it would slow down their help.
     from queueworker.engine.process.context import Context as Context
@@ -21,6 +25,10 @@ _CONNECTIONS = {
     "context": ("--context", "NAME", "Context in the kubeconfig."),
     "redis_url": ("--redis-url", "URL", "Like redis://HOST:6379/0.  [env: REDIS_URL]"),
 }
+_install = click.option(
+    "--install", metavar="NAMESPACE[/NAME]", help="If the cluster has several.  [env: QUEUEWORKER_INSTALL]"
+)
+reason = click.option("--reason", type=storable, metavar="TEXT", default="", help="Why, for the journal.")
 
 
 output = click.option("-o", "--output", type=_FORMATS, default="text", help="How to print the result.")
@@ -34,7 +42,7 @@ log_format = click.option(
 )
 
 
-def connected(handler: Handler) -> Handler:
+def configured(handler: Handler) -> Handler:
     """Add the connection options, and pass them on as a Context, the first argument."""
 
     @wraps(handler)
@@ -47,13 +55,47 @@ def connected(handler: Handler) -> Handler:
     return _connections(connect)
 
 
+def connected(handler: Handler) -> Handler:
+    """The same, but what is not given comes from the cluster's install."""
+
+    @wraps(handler)
+    def connect(**arguments: Any) -> Any:
+        from queueworker import discovery
+
+        context = discovery.connect(**{name: arguments.pop(name) for name in (*_CONNECTIONS, "install")})
+        with context.resources:
+            return handler(context, **arguments)
+
+    return _connections(_install(connect))
+
+
+def changing(handler: Handler) -> Handler:
+    """The same for a command that changes something. It says where, on standard error."""
+
+    @wraps(handler)
+    def announce(context: "Context", **arguments: Any) -> Any:
+        if remedy_for := context.kube.if_forbidden:
+            context.kube.if_forbidden = lambda _: remedy_for("POST")  # The right to look would not be enough.
+        result = handler(context, **arguments)
+        cluster = " at ".join(filter(None, (context.kube.context, context.kube.host)))
+        dry_run = ", a dry run" if context.settings.dry_run else ""
+        click.echo(f"Cluster {cluster}, install {context.install}{dry_run}", err=True)
+        with suppress(QueueworkerError):
+            if rival := context.tenure.rival():
+                text = f"the cluster belongs to the install {rival}; --install {rival} acts on that"
+                click.echo(f"queueworker: warning: {text}", err=True)
+        return result
+
+    return connected(announce)
+
+
 def writing(handler: Handler) -> Handler:
-    """Add --output, and the options that a Caller takes."""
+    """Add --output and --timeout to `changing`."""
     text = "How long to wait for the write."
     option = click.option(
         "--timeout", default=30, type=float, show_default=True, metavar="SECONDS", help=text
     )
-    return option(output(_connections(handler)))
+    return option(output(changing(handler)))
 
 
 def dashboard_address(help: str) -> Callable[[Handler], Handler]:

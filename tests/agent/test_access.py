@@ -124,7 +124,7 @@ def test_the_agent_imports_neither_rq_nor_redis():
     ("flag", "problem"),
     [
         ("--action=reboot", "as NAME=COMMAND"),
-        ("--period=1d", "days as 24h"),
+        ("--period=1w", "1h30m or 3d"),
         ("--boot-id-file=/nonexistent", "check --boot-id-file"),
         ("--node=Worker_1", "not a node's name"),
     ],

@@ -292,7 +292,8 @@ def test_budgets_rollouts_and_drains_without_asking_other_servers(rig, open_dash
         (True, False),
         (False, True),
     ]
-    requests = len(proxy.requests)
+    but_the_history = r"^(?!GET /api/v1/namespaces/queueworker/configmaps($|/queueworker-\w+-\d+))"
+    requests = len(proxy.seen(but_the_history))
     for path, shown in (
         ("a-1", "default/db: blocked: PodDisruptionBudget default/quorum"),
         ("b-2", "<- in the way"),
@@ -310,7 +311,7 @@ def test_budgets_rollouts_and_drains_without_asking_other_servers(rig, open_dash
         assert (
             shown == kubectl(rig, "get", "nodes", "-l", selector, "-o", "jsonpath={..metadata.name}").split()
         )
-    assert (len(proxy.requests), len(prometheus.requests)) == (requests, queries)
+    assert (len(proxy.seen(but_the_history)), len(prometheus.requests)) == (requests, queries)
 
     (rig.directory / "maintenance.yaml").write_text(text.replace("max: 100", "max: 120"))
     assert "room 3 of 120" in dashboard.request("/nodes").data.decode()
@@ -339,7 +340,7 @@ def test_pauses_deleted_nodes_and_long_names_on_a_phone(rig, open_dashboard, bro
     )
     for path in (*TABS, f"/nodes/{long_name}", "/keys/maintenance/corrupt", "/nodes/gone"):
         browser.get(dashboard.url + path)
-        browser.shows("Paused. sync config is paused: why")
+        browser.shows("Paused. sync config is paused with kubectl-patch since 20")
         assert browser.execute_script("return document.documentElement.scrollWidth") <= 360, path
     for text in (
         "maintenance-required -> in-maintenance",

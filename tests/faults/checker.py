@@ -24,6 +24,7 @@ from queueworker.kube.objects import (
 from queueworker.sandbox.fleet import MACHINES, MASTER
 from tests.faults.churn import MACHINE
 from tests.support.maintenance import History
+from tests.support.names import PLACE
 from tests.support.rig import until
 
 STATE = "cloud.sap/maintenance-state"
@@ -134,6 +135,19 @@ class Checker:
             if host.reboot_count > len(ids):
                 yield f"{host.name} ran {host.reboot_count} commands for {len(ids)} orders"
 
+    def misremembered(self, rows):
+        """The history must have each visit once, and each ending. Only a restore may take some away."""
+        stored = Counter((row["node"], datetime.fromisoformat(row["time"])) for row in rows)
+        ended = {(row["node"], datetime.fromisoformat(row["time"])) for row in rows if "ended" in row}
+        yield from (
+            f"the history has the visit {visit} twice" for visit, count in stored.items() if count > 1
+        )
+        seen = dict(self.eras[-1].visits())
+        yield from (f"the history has lost the visit {visit}" for visit in seen.keys() - stored.keys())
+        yield from (
+            f"the history lacks the end of {v}" for v, is_over in seen.items() if is_over and v not in ended
+        )
+
     def unconverged(self):
         nodes = {name_of(event["object"]): event for event in list(self.nodes.events)}
         nodes = {name: event["object"] for name, event in nodes.items() if event["type"] != "DELETED"}
@@ -197,6 +211,23 @@ class Era:
         yield from order_violations(self.nodes, self.agents)
         for life in lives.values():
             yield from self._order(life)
+
+    def visits(self):
+        """Give each admission of a node that nobody has edited, and whether the node was seen to leave."""
+        nodes = [event["object"] for event in list(self.nodes.events)]
+        edited = {uid_of(node) for node in nodes if _version(node) in self.by_hand}
+        inside = {}
+        for node in (node for node in nodes if uid_of(node) not in edited):
+            times = [
+                each["Transition"]
+                for each in entries_of(node).values()
+                if each["Current"] == "in-maintenance"
+            ]
+            if times and PLACE in annotations_of(node):
+                at = datetime.fromisoformat(times[0])
+                inside[uid_of(node)] = (name_of(node), at.replace(microsecond=at.microsecond // 1000 * 1000))
+            if uid_of(node) in inside:
+                yield (inside[uid_of(node)], False) if times else (inside.pop(uid_of(node)), True)
 
     def nodes_out(self):
         """At each version, the nodes that are cordoned, drained, or labelled as in maintenance by us.

@@ -8,8 +8,10 @@ from secrets import token_hex
 
 import yaml
 
+from queueworker.contract import Pauses
+from queueworker.engine.process.pause_switch import PauseSwitch
 from queueworker.kube.failures import Conflict
-from queueworker.kube.objects import NODES, PODS, dig, labels_of, name_of, pick, uid_of
+from queueworker.kube.objects import CONFIG_MAPS, NODES, PODS, dig, labels_of, name_of, pick, uid_of
 from queueworker.kube.patches import merged
 from tests.faults.checker import DATA, STATE, entries_of, is_cordoned
 from tests.faults.faults import FAULTS, at_best, end_mortal
@@ -19,6 +21,7 @@ from tests.support.maintenance import data
 from tests.support.rig import BUDGETS, ROLES, until
 
 SLIPS = {}
+PAUSES = "queueworker/queueworker-pause"
 PROFILE = "cloud.sap/maintenance-profile"
 STATES = ("operational", "maintenance-required", "in-maintenance")
 OUR_ANNOTATIONS = (
@@ -183,8 +186,10 @@ def etcd_is_restored(world, random):
         world.checker.end_era()
         with cluster.restoring(backup):
             world.checker.begin_era()
+    until(lambda: "sync.maintenance" in Pauses(world.kube.get(CONFIG_MAPS, PAUSES)).all)
     time.sleep(UNNOTICED_FOR)
     let_slow_pods_go(world)  # They were in the backup too.
+    PauseSwitch(world.kube, "queueworker").resume("sync.maintenance", "the restore was meant", "the soak")
 
 
 @slip

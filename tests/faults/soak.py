@@ -74,6 +74,13 @@ def run(rig, seed, nodes, names, sentinel=False):
         problems += checker.unconverged()
     roles = [*world.mortals.values(), *world.survivors.values()]
     problems += [f"{role.log.name} exited" for role in roles if role.poll() is not None]
+    until(rig.has_saved_its_history)
+    for process in (world.mortals["write"], world.survivors["write"]):  # Each saves the rows that it holds.
+        process.terminate()
+        process.wait()
+    book = rig.context.books["visits"]
+    visits = [row for part in book.parts() for row in book.open(part)[1]]
+    problems += checker.misremembered(visits)
     hosts = list(world.churn.agents.all.values())
     problems += checker.repeated_commands(hosts)
     done = Counter(
@@ -85,6 +92,7 @@ def run(rig, seed, nodes, names, sentinel=False):
         f"{sum(len(era.by_hand) for era in checker.eras)} of them by hand,",
         f"{done['create eviction']} evictions,",
         f"{sum(host.reboot_count for host in hosts)} reboots,",
+        f"{len(visits)} visits in the history,",
         f"{len(world.churn.acknowledged)} acknowledged writes, at most {checker.peak()} nodes out.",
     )
     problems += ["nothing happened, so nothing was shown"] * (

@@ -51,6 +51,7 @@ OTHER_VALUES = {
     "writer.inFlight": 4,
     "writer.queueLimit": 5,
     "journal.entries": 500,
+    "history.keep": "30d",
 }
 
 
@@ -113,7 +114,7 @@ def test_every_change_of_settings_converges(rig, seed):
 def is_synced(rig, name):
     settings, node = rig.context.settings, rig.fleet.node(name)
     if settings.dry_run:
-        return recent(rig.redis, Query(node=name), 1)
+        return recent(rig.context, Query(node=name), 1).entries
     masters, machines, config, maintenance = (
         block_of(settings, name) for name in ("masters", "machines", "nodeConfig", "maintenance")
     )

@@ -1,5 +1,6 @@
 """etcd goes back to a backup, while the roles keep running and Redis keeps what it has."""
 
+import json
 import signal
 
 import pytest
@@ -78,12 +79,18 @@ def test_everything_goes_on_from_the_restored_state(rig):
     assert annotations_of(rig.fleet.node("master"))[CONFIG] == "lost"
     assert not drained()
     rig.fleet.label("n", {"due": ""})
+    assert rig.resync() == []
+    assert "sync maintenance is paused by queueworker" in rig.cli("explain", "n")
+    assert "etcd was restored from a backup" in rig.cli("status")
+    rig.cli("resume", "--sync", "maintenance")
     until(drained)
     assert rig.resync() == []
     until(lambda: not rig.status()["problems"])
     status = rig.json("status")
     assert (status["nodes"], status["pauses"], status["failing"]) == (2, [], [])
-    assert rig.json("journal")[: len(journal)] == journal
+    until(rig.has_saved_its_history)
+    kept = json.loads(rig.cli("journal", "-n", "1000", "-o", "json", env={"REDIS_URL": ""}))
+    assert [entry["id"] for entry in kept[: len(journal)]] == [entry["id"] for entry in journal]
     assert any(rig.logged(process, "snapshots-dropped") for process in processes)
 
 
@@ -145,6 +152,8 @@ def test_a_restored_holder_keeps_its_place_while_the_watcher_is_frozen(rig, writ
         until(lambda: refusals() & {"budget", "snapshots"} or is_cordoned(rig.fleet.node("next")))
         rig.api(timeout=60).set_done("next", "after")
         assert annotations_of(rig.fleet.node("next"))[CONFIG] == "after"
+    until(lambda: "etcd was restored" in rig.cli("status") and rig.all_listed())
+    rig.cli("resume", "--sync", "maintenance")
     rig.settle()
     assert state_of(rig.fleet.node("holder")) == "in-maintenance"
     assert state_of(rig.fleet.node("next")) == "maintenance-required"

@@ -17,7 +17,7 @@ def test_durations(text, seconds):
     assert parse_duration(text) == seconds
 
 
-@pytest.mark.parametrize("text", ["", "5", "1d", "1h 30m", "s", "1m\n", "9" * 400 + "h"])
+@pytest.mark.parametrize("text", ["", "5", "1w", "1h 30m", "s", "1m\n", "9" * 400 + "h"])
 def test_bad_durations(text):
     with pytest.raises(ValueError, match="duration"):
         parse_duration(text)

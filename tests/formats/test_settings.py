@@ -39,7 +39,7 @@ def test_values_are_read(load):
         ("masters: {selectors: []}", "must not be empty"),
         ("machines: {apis: [cluster.x-k8s.io/v1]}", "expected 'cluster.k8s.io/v1alpha1', "),
         ("machines: {apis: [cluster.x-k8s.io/v1beta1, cluster.x-k8s.io/v1beta2]}", "keep one"),
-        ("watcher: {resync: 1d}", "days as 24h"),
+        ("watcher: {resync: 1w}", "1h30m or 3d"),
         ("namespace: Ops", "not a namespace name"),
         ("namespace: a\nnamespace: b", "s.yaml:2: namespace: written twice"),
         ("- a", "expected a mapping"),

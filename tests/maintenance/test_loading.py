@@ -14,7 +14,7 @@ from tests.support.rig import real_data, until
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 
 BROKEN = """\
-intervals: {requeue: 1d, notify: 5h}
+intervals: {requeue: 1w, notify: 5h}
 instances:
   check:
   - {type: hasLable, name: a, config: {key: x}}
@@ -38,7 +38,7 @@ profiles:
 def test_every_problem_is_reported_with_its_line():
     loaded = load(BROKEN.encode(), "f")
     expected = [
-        (1, "error", "days as 24h"),
+        (1, "error", "1h30m or 3d"),
         (1, "warning", "intervals.notify: unknown key"),
         (4, "error", 'did you mean "hasLabel"'),
         (5, "error", "not a duration"),

@@ -29,11 +29,11 @@ def test_a_dry_run_journals_once_and_writes_nothing(rig, busy_fleet):
     receiver = busy_fleet(dryRun=True)
     requests = len(rig.audit())
     rig.start()
-    until(lambda: len(admitted(recent(rig.redis, Query(), 100))) == 2)
+    until(lambda: len(admitted(recent(rig.context, Query(), 100).entries)) == 2)
     rig.settle()
-    entries, runs = recent(rig.redis, Query(), 100), rig.queue().counts["runs"]
+    entries, runs = recent(rig.context, Query(), 100).entries, rig.queue().counts["runs"]
     until(lambda: rig.queue().counts["runs"] > runs + 15)  # several rounds of timers
-    assert recent(rig.redis, Query(), 100) == entries
+    assert recent(rig.context, Query(), 100).entries == entries
     assert {entry["result"] for entry in entries} == {"dry-run"}
     assert {entry["action"] for entry in entries} >= {"patch", "evict", "notify"}
     assert "dry run" in rig.cli("node", "working", "a", code=1)

@@ -84,7 +84,7 @@ def test_the_example_gets_everything_from_the_engine(rig):
     [
         ("taintWhenBad:", "syncs.taintWhenBad.condition: required"),
         ("taintWhenBad: {condition: X, aftr: 1m}", 'unknown key (did you mean "after"'),
-        ("taintWhenBad: {condition: X, after: 1d}", "days as 24h"),
+        ("taintWhenBad: {condition: X, after: 1w}", "1h30m or 3d"),
         ("taintwhenBad: {condition: X}", 'no such sync is installed (did you mean "taintWhenBad"'),
         ("masters: {}", "and not node, masters"),
     ],

@@ -12,13 +12,13 @@ CHART = Path(__file__).parents[2] / "helm"
 
 @pytest.fixture
 def helm(tmp_path):
-    def run(*arguments, values=None, kubeconfig="/nonexistent", fails=False):
+    def run(*arguments, values=None, kubeconfig="/nonexistent", fails=False, namespace="queueworker"):
         file = tmp_path / "values.yaml"
         file.write_text(yaml.safe_dump({"image": {"repository": "example/queueworker"}} | (values or {})))
         argv = [
             program("helm"),
             *(CHART if a == "CHART" else a for a in arguments),
-            "--namespace=queueworker",
+            f"--namespace={namespace}",
         ]
         env = {"KUBECONFIG": str(kubeconfig), "HOME": str(tmp_path), "PATH": os.environ["PATH"]}
         argv += ["--values", file] * ("CHART" in arguments)

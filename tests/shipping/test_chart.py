@@ -81,10 +81,11 @@ def test_mistakes_are_refused(helm, values, message):
 
 
 @pytest.mark.parametrize(
-    "redis", [{"existingSecret": "r"}, {"bundled": {"existingSecret": "r"}}, {"url": "redis://r"}]
+    "redis",
+    [{"bundled": {}}, {"existingSecret": "r"}, {"bundled": {"existingSecret": "r"}}, {"url": "redis://r"}],
 )
-def test_rendering_is_stable_given_the_secrets(render, redis):
-    values = {"redis": redis, "dashboard": {"enabled": True, "existingSecret": "d"}, "monitoring": MONITORING}
+def test_the_chart_renders_the_same_twice(render, redis):
+    values = {"redis": redis, "dashboard": {"enabled": True}, "monitoring": MONITORING}
     objects = render(**values)
     assert objects == render(**values)
     assert (("Deployment", "queueworker", "queueworker-redis") in objects) == ("bundled" in redis)
@@ -92,8 +93,10 @@ def test_rendering_is_stable_given_the_secrets(render, redis):
 
 def test_permissions_follow_the_features(render):
     off = {name: {"enabled": False} for name in ("masters", "machines", "nodeConfig")}
-    reads = {("get", "namespaces"), ("get", "nodes"), ("get", "configmaps")}
-    assert allowed(render(settings=off), "worker") == reads | {("create", "events")} | {
+    reads = {("get", "namespaces"), ("get", "nodes"), ("get", "leases")}
+    history = {(verb, "configmaps") for verb in ("get", "list", "create", "update", "delete")}
+    assert {verb for verb, _ in allowed(render(), "viewer")} == {"get", "list", "watch"}
+    assert allowed(render(settings=off), "worker") == reads | history | {("create", "events")} | {
         (verb, "nodeagents") for verb in ("get", "patch", "delete")
     }
     example = (ROOT / "docs/examples/rolling-reboots.yaml").read_text()
@@ -214,7 +217,7 @@ def test_each_pod_gets_the_values_that_are_meant_for_it(render):
     accounts = {
         name: set(obj["metadata"]["annotations"])
         for (kind, _, name), obj in objects.items()
-        if kind == "ServiceAccount"
+        if kind == "ServiceAccount" and not name.endswith("-password")
     }
     assert accounts == {f"queueworker-{name}": added for name, added in wanted.items() if name != "redis"}
     assert pods["redis"]["spec"]["containers"][0]["image"].startswith("docker.io/")

@@ -72,6 +72,7 @@ def test_install_run_every_sync_upgrade_and_uninstall(helm, render, tmp_path):
         cluster = stack.enter_context(Cluster(tmp_path, AUDIT_POLICY))
         kube = stack.enter_context(closing(Kube(str(cluster.kubeconfig))))
         fleet, pods, slack = Fleet(kube), Pods(stack, cluster, kube), stack.enter_context(closing(Receiver()))
+        stack.enter_context(cluster.token_controller())
         slack.reply = lambda _: (200, {"ok": True, "ts": "1.1"})
         restricted = {"pod-security.kubernetes.io/enforce": "restricted"}
         kube.create(NAMESPACES, {"metadata": {"name": "queueworker", "labels": restricted}})
@@ -81,7 +82,7 @@ def test_install_run_every_sync_upgrade_and_uninstall(helm, render, tmp_path):
         )
 
         assert "queueworker status" in helm("install", "queueworker", "CHART", kubeconfig=cluster.kubeconfig)
-        password = pods.secret("queueworker-redis", "password")
+        password = pods.secret("queueworker-redis-password", "token")
         values = {
             "maintenance": maintenance_file(),
             "initConfig": DEFAULT,
@@ -95,7 +96,7 @@ def test_install_run_every_sync_upgrade_and_uninstall(helm, render, tmp_path):
             "rbac": {"nodesReadCheckpoints": True},
         }
         helm("upgrade", "queueworker", "CHART", values=values, kubeconfig=cluster.kubeconfig)
-        assert pods.secret("queueworker-redis", "password") == password
+        assert pods.secret("queueworker-redis-password", "token") == password
 
         roles = {name: pods.run(name) for name in ("watcher", "worker", "writer")}
         stack.callback(lambda: print(*(role.log.read_text()[-3000:] for role in roles.values())))
@@ -141,15 +142,13 @@ def test_install_run_every_sync_upgrade_and_uninstall(helm, render, tmp_path):
         until(lambda: "example.com/reboot" in labels_of(fleet.node("rest")))
         assert (len(list(kube.items(PODS))), slack.requests[0][1]["Authorization"]) == (1, "Bearer secret")
         assert "DrainInProgress" in str(fleet.node("rest")["status"])
-        without_redis = roles["worker"].env | {"REDIS_URL": ""}
-        assert b"in maintenance" in subprocess.check_output([*QUEUEWORKER, "rollout"], env=without_redis)
         checkpoint = f"queueworker/queueworker-config-{uid_of(kube.get(CONFIG_MAPS, 'queueworker/good'))}"
         with closing(Kube(str(cluster.write_kubeconfig("kubelet", cluster.kubelet_token)))) as kubelet:
             assert kubelet.get(CONFIG_MAPS, checkpoint)
         fleet.annotate("node-3", {"queueworker.dev/config-source": None})
         until(lambda: not kube.get(CONFIG_MAPS, checkpoint))
 
-        login = b64encode(f"x:{pods.secret('queueworker-dashboard', 'password')}".encode()).decode()
+        login = b64encode(f"x:{pods.secret('queueworker-dashboard-password', 'token')}".encode()).decode()
         assert dashboard.status("/nodes") == 401
         for path in ("/nodes", "/nodes/rest", "/nodes/node-3"):
             assert dashboard.get(path, Authorization=f"Basic {login}").status == 200
@@ -159,6 +158,8 @@ def test_install_run_every_sync_upgrade_and_uninstall(helm, render, tmp_path):
         ]
         ours = [entry for entry in audit if entry["user"]["username"].startswith("system:serviceaccount:")]
         assert [entry["requestURI"] for entry in ours if entry["responseStatus"]["code"] == 403] == []
+        without_redis = roles["worker"].env | {"REDIS_URL": ""}
+        assert b"in maintenance" in subprocess.check_output([*QUEUEWORKER, "rollout"], env=without_redis)
         for role in ("watcher", "worker", "dashboard"):
             with closing(Kube(str(pods.kubeconfig(f"queueworker-{role}")))) as limited:
                 for subresource in ("", "status"):

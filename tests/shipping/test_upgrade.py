@@ -84,9 +84,15 @@ def test_a_release_hands_over_in_the_middle_of_a_rollout(release, old, rig):
         due.append(name)
 
     def free_a_place():
+        """Give what says that the next node has taken it."""
         before = len(history.order())
         rig.fleet.label(history.order()[-1] if before > BUDGET else "finished", {"done": ""})
-        until(lambda: len(history.order()) > before and drained(history.order()[-1]))
+        return lambda: len(history.order()) > before and drained(history.order()[-1])
+
+    def let_them_fight(is_taken):
+        runs = rig.queue().counts["runs"]
+        rig.context.sync_queue.add(f"maintenance/{name}" for name in due)
+        until(lambda: is_taken() or rig.queue().counts["runs"] >= runs + len(due))
 
     checks = {"room": ("maxMaintenance", {"max": BUDGET})}
     checks |= {"turn": ("wave", {"order": "canary"})} if release != FIRST else {}
@@ -113,7 +119,7 @@ def test_a_release_hands_over_in_the_middle_of_a_rollout(release, old, rig):
     rig.fleet.delete("queueworker/tuned", CONFIG_MAPS)  # From here on the checkpoint is the only copy.
     until(lambda: drained("finished") and rig.events("DrainBlocked"))
     add_due("rebooting")
-    free_a_place()
+    until(free_a_place())
     for number in range(3):
         add_due(f"waiting-{number}")
     rig.fleet.label("paused", {"due": ""})
@@ -127,24 +133,31 @@ def test_a_release_hands_over_in_the_middle_of_a_rollout(release, old, rig):
     # Old and new pods overlap, and fight over each place that frees: first under the old leaders, then ours.
     for new in [rig.spawn(role) for role in ROLES]:
         until(lambda new=new: rig.member(new))
-    free_a_place()
+    let_them_fight(is_taken := free_a_place())
     stop(running["write"])
     stop(running["watch"])
-    free_a_place()
+    let_them_fight(free_a_place() if is_taken() else is_taken)
     stop(running["work"])
 
     until(lambda: all(state_of(rig.fleet.node(name)) for name in due))
     assert [pause["reason"] for pause in rig.json("status")["pauses"]] == ["a disk is being swapped"]
     assert (rig.fleet.node("paused"), queued.poll()) == (untouched, None)
     for name, annotations in stored.items():
-        assert annotations_of(rig.fleet.node(name)).items() >= annotations.items()
+        now = annotations_of(rig.fleet.node(name))
+        for earlier, visit in zip(
+            *(json.loads(each.pop(VISITS, "[]")) for each in (annotations, now)), strict=False
+        ):
+            assert visit.items() >= earlier.items()  # A visit that is under way gains details.
+        assert now.items() >= annotations.items()
     assert rig.kube.get(PODS, "default/db")
     assert not drained("draining")
     assert condition_of(rig.fleet.node("configured"), "ConfigOK") == condition
     rig.cli("config", "fetch", "configured", "--file", rig.directory / "kubelet.yaml")
     assert (rig.directory / "kubelet.yaml").read_text() == KUBELET
     entries = json.loads(journal)
-    assert rig.json("journal", "--limit", "10000")[: len(entries)] == entries != []
+    paused, *changes = rig.json("journal", "--limit", "10000")
+    assert (paused["action"], paused["by"]) == ("pause", "admin")
+    assert changes[: len(entries)] == entries != []
     visited = {visit["node"]: visit["ended"] for visit in rig.json("rollout", "--since", "1h")["visits"]}
     assert visited.get("finished") == (None if release == FIRST else "done")
 
@@ -163,3 +176,13 @@ def test_a_release_hands_over_in_the_middle_of_a_rollout(release, old, rig):
     assert rig.resync() == []
     assert (list(rig.kube.items(PODS)), history.peak(holds=is_out)) == ([], BUDGET)
     until(lambda: not (status := rig.json("status"))["problems"] and not status["failing"])
+
+    # What the release had on a Node and in Redis now outlives both.
+    until(rig.has_saved_its_history)
+    rig.fleet.delete("finished")
+    rig.env["REDIS_URL"] = ""
+    assert {entry["id"] for entry in rig.json("journal", "--limit", "10000")} > {
+        entry["id"] for entry in entries
+    }
+    visited = {visit["node"]: visit["ended"] for visit in rig.json("rollout", "--since", "1h")["visits"]}
+    assert visited.get("finished") == (None if release == FIRST else "done")

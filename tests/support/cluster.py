@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from secrets import token_hex
 
@@ -50,6 +50,11 @@ class Cluster(servers.Cluster):
         argv = [program("kube-controller-manager"), *flags, "--leader-elect=false", "--secure-port=0"]
         with running([*argv, *options], self.directory / "controllers.log") as process:
             yield process
+
+    def token_controller(self) -> AbstractContextManager[Process]:
+        """It fills in the Secrets that the chart takes its passwords from."""
+        key = f"--service-account-private-key-file={self.directory / 'accounts.key'}"
+        return self.controllers("serviceaccount-token-controller", key)
 
     def _etcd_options(self) -> dict[str, object]:
         # A write is in etcd's log before it is answered, however seldom the database file follows.

@@ -3,10 +3,11 @@
 import re
 from base64 import b64decode
 
-from queueworker.kube.objects import CONFIG_MAPS, PODS, Resource
+from queueworker.kube.objects import CONFIG_MAPS, PODS, Resource, dig
 from queueworker.sandbox.processes import QUEUEWORKER, free_port, running
 from queueworker.sandbox.programs import program
 from tests.support.probes import Listener
+from tests.support.rig import until
 
 DEPLOYMENTS = Resource("apps/v1", "deployments")
 SECRETS = Resource("v1", "secrets")
@@ -14,22 +15,28 @@ ACCOUNTS = Resource("v1", "serviceaccounts")
 
 
 class Pods:
-    def __init__(self, stack, cluster, kube):
-        self.stack, self.cluster, self.kube = stack, cluster, kube
+    def __init__(self, stack, cluster, kube, namespace="queueworker"):
+        self.stack, self.cluster, self.kube, self.namespace = stack, cluster, kube, namespace
         self.redis_port = free_port()
 
     def secret(self, name, key):
-        return b64decode(self.kube.get(SECRETS, f"queueworker/{name}")["data"][key]).decode()
+        return b64decode(
+            until(lambda: dig(self.kube.get(SECRETS, f"{self.namespace}/{name}"), "data", key))
+        ).decode()
 
     def kubeconfig(self, account):
-        granted = self.kube.request("POST", ACCOUNTS.path(f"queueworker/{account}", "token"), {"spec": {}})
+        granted = self.kube.request(
+            "POST", ACCOUNTS.path(f"{self.namespace}/{account}", "token"), {"spec": {}}
+        )
         return self.cluster.write_kubeconfig(account, granted["status"]["token"])
 
     def run(self, component):
-        spec = self.kube.get(DEPLOYMENTS, f"queueworker/queueworker-{component}")["spec"]["template"]["spec"]
+        spec = self.kube.get(DEPLOYMENTS, f"{self.namespace}/queueworker-{component}")["spec"]["template"][
+            "spec"
+        ]
         # Pod Security only warns about a Deployment, but refuses a Pod.
         self.kube.request(
-            "POST", PODS.collection("queueworker") + "?dryRun=All", {"metadata": {"name": "p"}, "spec": spec}
+            "POST", PODS.collection(self.namespace) + "?dryRun=All", {"metadata": {"name": "p"}, "spec": spec}
         )
         [container] = spec["containers"]
         listener = Listener()
@@ -50,22 +57,24 @@ class Pods:
         else:
             argv = [*QUEUEWORKER, *arguments]
             env["KUBECONFIG"] = str(self.kubeconfig(spec["serviceAccountName"]))
-        listener.log = self.cluster.directory / f"pod-{component}.log"
+        listener.log = self.cluster.directory / f"{self.namespace}-{component}.log"
         listener.env = env
         listener.probes = [
             container[kind].get("httpGet", {}).get("path") for kind in ("livenessProbe", "readinessProbe")
         ]
-        self.stack.enter_context(running(argv, listener.log, env))
+        listener.process = self.stack.enter_context(running(argv, listener.log, env))
         return listener
 
     def _mount(self, component, spec, container):
         volumes = {volume["name"]: volume for volume in spec["volumes"]}
         paths = {}
         for mount in container["volumeMounts"]:
-            folder = self.cluster.directory / f"pod-{component}" / mount["name"]
+            folder = self.cluster.directory / f"pod-{self.namespace}-{component}" / mount["name"]
             folder.mkdir(parents=True)
             paths[mount["mountPath"]] = str(folder)
             if source := volumes[mount["name"]].get("configMap"):
-                for name, text in self.kube.get(CONFIG_MAPS, f"queueworker/{source['name']}")["data"].items():
+                for name, text in self.kube.get(CONFIG_MAPS, f"{self.namespace}/{source['name']}")[
+                    "data"
+                ].items():
                     (folder / name).write_text(text)
         return paths

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property
 from itertools import product
@@ -13,6 +14,7 @@ import yaml
 
 from queueworker import NodeWriter, registry
 from queueworker.engine.queue.state import read_queue
+from queueworker.engine.store import streams
 from queueworker.engine.store.processes import Processes
 from queueworker.errors import QueueworkerError
 from queueworker.kube import install
@@ -21,6 +23,7 @@ from queueworker.kube.failures import NotFound
 from queueworker.kube.objects import (
     CRDS,
     EVENTS,
+    LEASES,
     NODES,
     Resource,
     condition_of,
@@ -42,6 +45,7 @@ from tests.support.restore import RestorableCluster
 ROLES = ("watch", "work", "write")
 AUDIT_POLICY = Path(__file__).with_name("audit-policy.yaml")
 MANIFESTS = install.manifests("queueworker")
+OUR_RECORDS = re.compile(r"queueworker-(writer|install|in-force|(journal|visits|deeds)-\d+)")
 BUDGETS = Resource("policy/v1", "poddisruptionbudgets")
 
 
@@ -196,18 +200,29 @@ class Rig(ExitStack):
         self.settle()
         return self.writes()[before:]
 
+    def has_saved_its_history(self):
+        """Each call also spares the wait for the next turn at saving."""
+        saved = streams.saved_up_to(self.redis)
+        late = [name for name in self.context.books if any(streams.after(self.redis, name, saved.get(name)))]
+        for name in late:
+            self.redis.delete(f"qw:history:turn:{name}")
+        return not late
+
     def audit(self):
         with self.cluster.audit_log.open() as log:
             log.seek(self._audit_offset)
             return [json.loads(line) for line in log if line.endswith("\n")]
 
     def writes(self):
-        """Every request that could change something, by us or by the test, but for the writer's Lease."""
+        """Every request that could change something, by us or by the test, but for our own records.
+
+        Those are written a few seconds late. tests/history shows that they too stop in an idle cluster.
+        """
         return [
             f"{entry['verb']} {entry['requestURI']}"
             for entry in self.audit()
             if entry["verb"] not in ("get", "list", "watch")
-            and "queueworker-writer" not in str(entry.get("objectRef"))
+            and not OUR_RECORDS.search(str(entry.get("objectRef")))
         ]
 
     def events(self, reason=None):
@@ -229,6 +244,8 @@ class Rig(ExitStack):
         kinds = ("pods", "poddisruptionbudgets", "events", "leases", "configmaps")
         namespaced = map("/".join, product(kinds, ("default", "queueworker")))
         self.cluster.wipe("minions", "queueworker.dev", *namespaced)  # etcd has Nodes under their old name.
+        with suppress(NotFound):
+            self.fleet.delete("kube-system/queueworker-install", LEASES)
         for crd in self.kube.items(CRDS):
             if not name_of(crd).endswith(".queueworker.dev"):
                 self.remove_crd(name_of(crd))

@@ -2,14 +2,15 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from secrets import token_hex
 from typing import TYPE_CHECKING
 
 from redis import Redis
 from tenacity import retry, retry_if_exception, stop_after_attempt, wait_fixed
 
 from queueworker import logs
-from queueworker.contract import Change
-from queueworker.engine.store import journal
+from queueworker.contract import JOURNAL, Change, Record, moment
+from queueworker.engine.history.keeper import Keeper
 from queueworker.engine.store.snapshots import RedisCall
 from queueworker.formats.times import utcnow
 from queueworker.kube.events import Event
@@ -28,12 +29,14 @@ class Recorder:
     kube: "Kube"
     redis: Redis
     metrics: Metrics
+    keeper: Keeper
     journal_size: int
 
     def note(self, key: object, change: Change, result: str = "ok") -> RedisCall:
         """Log a change, and give the call that journals it, so that it can commit with its outcome."""
         fields = {"key": str(key)} | vars(change) | {"result": result}
-        call = journal.append(fields, self.journal_size)
+        entry = {"id": token_hex(8), "time": moment(self.keeper.now())} | fields
+        call = self.keeper.hold(Record(JOURNAL, entry), self.journal_size)
         (logs.warning if result.startswith("failed") else logs.info)(fields.pop("action"), **fields)
         self.metrics.writes.labels(change.action, result.partition(":")[0]).inc()
         return call

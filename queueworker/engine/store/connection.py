@@ -1,19 +1,22 @@
 """Connecting to Redis, and making sure that it is the right one."""
 
 import re
-from typing import Any
+from collections.abc import Callable
+from socket import socket
+from typing import Any, NamedTuple
 
 import orjson
-from redis import ConnectionPool, Redis, exceptions
+from redis import Connection, ConnectionPool, Redis, SSLConnection, exceptions
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from queueworker import logs
 from queueworker.engine.store import sentinel
-from queueworker.errors import UsageError
+from queueworker.errors import QueueworkerError, UsageError
 
 FORMAT = 1  # This covers everything under the `qw:` prefix.
 _OWNER = "qw:owner"
+_FULL = 0.97  # Its use swings about the limit, since it frees buffers after each refusal.
 _FORM = "redis://[USER:PASSWORD@]HOST:PORT/DB (rediss:// for TLS, redis+sentinel:// for Sentinel)"
 
 # This Lua gives the id of this run of the server, which changes on every restart and failover.
@@ -31,10 +34,29 @@ class _Redis(Redis):
             raise
 
 
-def connect(url: str | None, *, text: bool = True, timeout: float = 5) -> Redis:
+class NoRedis(UsageError):
+    """None is named. Some commands can do without."""
+
+
+class OutOfReach(exceptions.ConnectionError):
+    """The way to an install's Redis is barred. Its text has both the cause and the remedy."""
+
+
+class OffLimits(OutOfReach):
+    """The user has only the right to look."""
+
+
+class Route(NamedTuple):
+    url: str | None
+    dial: Callable[[], socket] | None = None  # This connects in place of the URL's host and port.
+    authority: str | None = None  # This stands in for the URL's `ssl_ca_certs`, a file that only pods have.
+
+
+def connect(url: str | Route | None, *, text: bool = True, timeout: float = 5) -> Redis:
     """Replies are text, but rq needs a client that leaves them as bytes."""
+    url, dial, authority = url if isinstance(url, Route) else Route(url)
     if not url:
-        raise UsageError("no Redis is named; set REDIS_URL or pass --redis-url, like redis://HOST:6379/0")
+        raise NoRedis("no Redis is named; set REDIS_URL or pass --redis-url, like redis://HOST:6379/0")
     # After a lost reply, redis-py's own retry would run a command twice.
     options = {"retry": Retry(NoBackoff(), 0), "protocol": 2, "socket_timeout": timeout}
     options |= {"decode_responses": text, "encoding_errors": "surrogateescape"}
@@ -47,7 +69,24 @@ def connect(url: str | None, *, text: bool = True, timeout: float = 5) -> Redis:
         remedy = f"write it as {form}, with passwords URL-encoded and only the options of docs/redis.md"
         # The original error may quote a part of the password.
         raise UsageError(f"the Redis URL is not valid; {remedy}") from None
+    if authority:
+        pool.connection_kwargs |= {"ssl_ca_certs": None, "ssl_ca_data": authority}
+    if dial:
+        pool.connection_class = _dialling(dial, tls=pool.connection_class is SSLConnection)
     return _Redis.from_pool(pool)
+
+
+def _dialling(dial: Callable[[], socket], *, tls: bool) -> type[Connection]:
+    class Dialling(Connection):
+        def _connect(self) -> socket:
+            try:
+                connected = dial()
+            except QueueworkerError as error:
+                raise OutOfReach(f"cannot reach Redis: {error}") from error
+            connected.settimeout(self.socket_timeout)
+            return connected
+
+    return type("DiallingWithTls", (SSLConnection, Dialling), {}) if tls else Dialling
 
 
 def address(url: str) -> str:
@@ -59,7 +98,7 @@ def address(url: str) -> str:
 def explain(error: exceptions.RedisError) -> str:
     """Give a Redis error as one line with its remedy."""
     cause = logs.redact(str(error).partition(" script: ")[0].rstrip("."))
-    if isinstance(error, sentinel.NoPrimary):
+    if isinstance(error, sentinel.NoPrimary | OutOfReach):
         return cause
     if isinstance(error, exceptions.AuthenticationError):
         return f"Redis refused the login: {cause}; check the user and password in REDIS_URL"
@@ -87,10 +126,30 @@ def check_server(redis: Redis) -> str | None:
     version = str(server["redis_version"])
     if tuple(map(int, version.split(".")[:2])) < (6, 2):
         raise UsageError(f"Redis {version} is too old; use 6.2 or later")
-    policy = server.get("maxmemory_policy", "noeviction")
-    if policy != "noeviction":
-        return f"Redis may evict queued work (maxmemory-policy is {policy}); set it to noeviction"
-    return None
+    return Memory.of(server).eviction
+
+
+class Memory(NamedTuple):
+    """What is wrong with a server's memory, each with its remedy."""
+
+    full: str | None
+    eviction: str | None
+    has_evicted: bool
+
+    @classmethod
+    def of(cls, server: Any) -> "Memory":
+        used, limit = server.get("used_memory", 0), server.get("maxmemory", 0)
+        policy, evicted = server.get("maxmemory_policy", "noeviction"), server.get("evicted_keys", 0)
+        if policy != "noeviction":
+            what = f"has evicted {evicted} keys, and loses" if evicted else "may evict"
+            return cls(
+                None,
+                f"Redis {what} queued work (maxmemory-policy is {policy}); set it to noeviction",
+                bool(evicted),
+            )
+        size = f"{used >> 20} of {limit >> 20} MiB"
+        full = f"Redis is out of memory ({size}), so no work is done; raise its maxmemory"
+        return cls(full if limit and used >= _FULL * limit else None, None, False)
 
 
 class OtherMode(UsageError):

@@ -146,9 +146,9 @@ class Snapshots:
             self._redis.unlink(*keys)
 
     def distrust(self, why: str) -> None:
-        """End every epoch and the watcher's term, so that all waits until everything is listed afresh."""
+        """After an etcd restore, end every epoch and the watcher's term, so that all syncs wait."""
         logs.warning("snapshots-dropped", cause=why)
-        self._redis.delete(_EPOCHS, watcher_lock.KEY)
+        self._redis.pipeline().set(watcher_lock.RESTORED, why).delete(_EPOCHS, watcher_lock.KEY).execute()
 
     def note_written(self, resource: Resource, obj: Obj) -> None:
         self._redis.execute_command(*written(resource, obj))

@@ -12,10 +12,12 @@ from redis import Redis
 from queueworker.engine.store.connection import RUN_ID
 
 KEY = "qw:feeder"
+RESTORED = "qw:restored"  # While this tells of an etcd restore, no watcher may lead.
 _TTL = 8
 
 _ACQUIRE = f"""
 local run, held = {RUN_ID}, redis.call('GET', KEYS[1])
+if redis.call('EXISTS', KEYS[2]) == 1 then return false end
 if held and string.sub(held, 1, #run) == run then return false end
 redis.call('SET', KEYS[1], run .. ' ' .. ARGV[1], 'EX', {_TTL})
 return run
@@ -46,5 +48,5 @@ class Term:
 
 def acquire(redis: Redis) -> Term | None:
     id = uuid4().hex
-    run = redis.eval(_ACQUIRE, 1, KEY, id)
+    run = redis.eval(_ACQUIRE, 2, KEY, RESTORED, id)
     return Term(redis, run, id) if isinstance(run, str) else None

@@ -8,7 +8,8 @@ from queueworker import logs
 from queueworker.contract import Key
 from queueworker.contract.writes import Outcome
 from queueworker.engine.catalog import Catalog
-from queueworker.engine.process.files import DecidingRole
+from queueworker.engine.process.deciding import DecidingRole
+from queueworker.engine.process.tenure import belongs_to
 from queueworker.engine.queue.consumer import Consumer
 from queueworker.engine.queue.keyed import Claim
 from queueworker.engine.queue.outcomes import Result
@@ -17,6 +18,7 @@ from queueworker.engine.worker.batch import Batch
 from queueworker.engine.worker.deadline import listen_for_deadlines
 from queueworker.engine.worker.effects import Tools
 from queueworker.engine.worker.run import Run
+from queueworker.kube.failures import KubeError
 
 _METRIC_RESULTS = {"failed": "error", "retry": "requeue"}
 
@@ -41,12 +43,22 @@ class Worker(DecidingRole):
         )
         listen_for_deadlines()
         with closing(Batch(claim, snapshots, context.view_of)) as batch:
-            postponed = {sync: _postponed(sync, catalog, batch) for sync in {key.sync for key in batch.keys}}
+            waiting = self._waiting_for_the_cluster()
+            postponed = {
+                sync: waiting or _postponed(sync, catalog, batch) for sync in {key.sync for key in batch.keys}
+            }
             for text, key in zip(claim.keys, batch.keys, strict=True):
                 outcome = postponed[key.sync]
                 yield Result(text, outcome) if outcome else self._run(key, tools, batch)._replace(key=text)
                 if not in_time():
                     return
+
+    def _waiting_for_the_cluster(self) -> Outcome | None:
+        try:
+            rival = None if self.context.settings.dry_run else self.context.tenure.rival()
+        except KubeError as error:
+            return Outcome(kind="postponed", after=2, reason=str(error))
+        return Outcome(kind="postponed", after=5, reason=belongs_to(rival)) if rival else None
 
     def _run(self, key: Key, tools: Tools, batch: Batch) -> Result:
         sync = tools.catalog.syncs.get(key.sync)

@@ -39,6 +39,7 @@ class Admissions:
     _nodes: Nodes
     _ledger: Ledger
     _recorder: Recorder
+    _inherited: Callable[[], str | None]  # This gives the list of the install that had the cluster before.
     _term: int = 0
     _pending: list[_Request] = field(default_factory=list)
     _lock: threading.Lock = field(default_factory=threading.Lock)
@@ -49,9 +50,10 @@ class Admissions:
         with self._lock:
             term, recorded = self._election.read_note(PENDING)
             if term != self._term:
-                with suppress(ValidationError):  # A hand edit must not stop admissions for good.
-                    inherited = TypeAdapter(list[_Request]).validate_json(recorded or "[]")
-                    self._pending += [request for request in inherited if request not in self._pending]
+                for text in filter(None, (recorded, self._inherited())):
+                    with suppress(ValidationError):  # A hand edit must not stop admissions for good.
+                        listed = TypeAdapter(list[_Request]).validate_json(text)
+                        self._pending += [request for request in listed if request not in self._pending]
                 self._term = term
                 self._ledger.reset()
             with self._ledger.view(self._kube, list(self._resolve_pending())) as view:

@@ -18,6 +18,7 @@ from queueworker.errors import QueueworkerError
 from queueworker.kube.election import NotLeading
 from queueworker.kube.failures import NotFound, retrying_conflicts
 from queueworker.kube.objects import NODES, Obj, digest, uid_of
+from queueworker.kube.patches import merged
 
 _FOR_THE_CACHE = 0.1  # After a refusal, the worker's view gets this long to catch up with ours.
 
@@ -63,6 +64,8 @@ class Proposals:
         for event in write.events:
             self._recorder.emit(event)
         calls = [self._recorder.note(write.key, write.change(write.before))]
+        records = self._catalog.records(NODES, merged(node, write.before), node)
+        calls += map(self._recorder.keeper.hold, records)  # The watcher does so too, unless it is away.
         if write.repeats:
             calls.append(undone.remember(write.key, write.repeats))
         return Settlement(write, write.outcome, calls, node)

@@ -5,14 +5,19 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
+
+from redis import RedisError
 
 from queueworker import logs
 from queueworker.backoff import Backoff
 from queueworker.contract import Key
 from queueworker.contract.writes import Outcome, Proposal
+from queueworker.engine.process import restores
 from queueworker.engine.process.context import Context
-from queueworker.engine.process.files import DecidingRole
+from queueworker.engine.process.deciding import DecidingRole
+from queueworker.engine.process.in_force import Publisher
+from queueworker.engine.process.tenure import WRITER_LEASE, belongs_to
 from queueworker.engine.queue.consumer import Consumer
 from queueworker.engine.queue.keyed import Claim
 from queueworker.engine.queue.outcomes import Result, failure
@@ -23,10 +28,10 @@ from queueworker.engine.writer.dry_run import DryRun, Unopposed
 from queueworker.engine.writer.ledger import Ledger
 from queueworker.engine.writer.nodes import Nodes
 from queueworker.engine.writer.proposals import Proposals
+from queueworker.engine.writer.takeover import Takeover
 from queueworker.kube.election import Election, NotLeading
 from queueworker.kube.objects import Obj
 
-LEASE = "queueworker-writer"
 _CAMPAIGN_EVERY = 0.5
 
 
@@ -37,14 +42,22 @@ class Writer(DecidingRole):
         super().__init__(context)
         # The election has a client of its own, so that throttled writes do not cost the Lease.
         kind = Unopposed if context.settings.dry_run else Election
-        self._election = kind(context.kube.unthrottled(), context.settings.namespace, LEASE, self.identity)
-        self._election.on_restore = lambda: context.snapshots.distrust("the writer's Lease went back")
+        self._election = kind(
+            context.kube.unthrottled(), context.settings.namespace, WRITER_LEASE, self.identity
+        )
+        self._election.on_restore = partial(restores.lease_went_back, context)
+        self._election.may_lead = self._may_lead
+        self._takeover = Takeover(context.kube.unthrottled().brief(), context.install, context.pause_switch)
+        self._publisher, self._publishing = Publisher(context), Backoff("publish", self.stop, longest=30)
+        self._noted: Obj | None = None
         self._campaigning = Backoff("election", self.stop)
         kube, catalog, mailboxes = context.kube, context.catalog, context.mailboxes
         recorder, pauses = context.recorder, context.pause_switch
         ledger = Ledger(kube, context.snapshots, catalog)
         self._nodes = Nodes(kube, self._election, ledger)
-        admissions = Admissions(kube, self._election, self._nodes, ledger, recorder)
+        admissions = Admissions(
+            kube, self._election, self._nodes, ledger, recorder, lambda: self._takeover.inherited
+        )
         self._proposals = Proposals(catalog, pauses, self._nodes, admissions, recorder)
         self._direct = DirectWrites(mailboxes, self._nodes, recorder)
         self._dry_run = DryRun(catalog, mailboxes, ledger, RehearsalReader(kube), recorder)
@@ -53,7 +66,9 @@ class Writer(DecidingRole):
 
     def begin(self) -> None:
         super().begin()
-        self._campaigner = self.in_background(self._campaigning, self._election.campaign, _CAMPAIGN_EVERY)
+        self._campaigner = self.in_background(self._campaigning, self._campaign, _CAMPAIGN_EVERY)
+        if not self.context.settings.dry_run:
+            self.in_background(self._publishing, self._publish, _CAMPAIGN_EVERY)
 
     def step(self) -> None:
         if not self._election.leading:
@@ -65,11 +80,31 @@ class Writer(DecidingRole):
 
     def wind_down(self) -> None:
         self._campaigner.join()
-        self._election.resign()
+        try:
+            self._election.resign()
+        finally:
+            super().wind_down()
 
     def state(self) -> Obj:
-        problem = self._campaigning.error or self.backoff.error
-        return super().state() | {"leading": self._election.leading, "problem": problem}
+        state, rival = super().state(), self._takeover.rival
+        problem = self._campaigning.error or (rival and belongs_to(rival)) or state["problem"]
+        return state | {"leading": self._election.leading, "problem": problem or self._publishing.error}
+
+    def _campaign(self) -> None:
+        self._election.campaign()
+        if self._election.leading and (lease := self._election.lease) and lease is not self._noted:
+            with suppress(RedisError):
+                restores.note_seen(self.context, lease)
+                self._noted = lease
+
+    def _may_lead(self) -> bool:
+        if not self._election.leading:  # Our first write would hide that the Lease has gone back.
+            restores.look(self.context)
+        return self._takeover.is_ours()
+
+    def _publish(self) -> None:
+        if self._election.leading:
+            self._publisher.publish(self._election.term)
 
     @cached_property
     def _consumer(self) -> Consumer:

@@ -9,16 +9,17 @@ import click
 from queueworker.formats.times import format_duration, parse_duration, timestamp, utcnow
 from queueworker.formats.words import storable
 from queueworker.terminal import options
-from queueworker.terminal.printing import line, lines, show, table
+from queueworker.terminal.printing import line, lines, show, spreadsheet, table
 
 PAUSE_OPTION = click.Option(["--profile"], metavar="NAME", help="Only this maintenance profile.")
 
 
 @click.command()
 @click.argument("node")
+@options.reason
 @options.output
-@options.connected
-def retry(context: "options.Context", node: str, output: str) -> None:
+@options.changing
+def retry(context: "options.Context", node: str, reason: str, output: str) -> None:
     """Order a node's failed action again. It needs no Redis.
 
     \b
@@ -26,7 +27,7 @@ def retry(context: "options.Context", node: str, output: str) -> None:
     """
     from .by_hand import retry
 
-    trigger = retry(context.kube, node)
+    trigger = retry(context, node, reason)
     show(output, {"node": node, "trigger": trigger}, lambda _: line(f"node/{node} will run {trigger} again"))
 
 
@@ -36,10 +37,16 @@ def retry(context: "options.Context", node: str, output: str) -> None:
     "--since",
     type=parse_duration,
     metavar="DURATION",
-    help="Also list the nodes maintained in this time, like 12h.",
+    help="Begin with what went wrong in this time, and list its visits. Like 12h or 30d.",
 )
 @click.option("-w", "--watch", is_flag=True, help="Print again on a change; as JSON, one report per line.")
-@options.output
+@click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["text", "json", "csv"]),
+    default="text",
+    help="csv: a row for each visit.",
+)
 @options.connected
 def rollout(
     context: "options.Context", profile: str | None, since: float | None, watch: bool, output: str
@@ -49,20 +56,23 @@ def rollout(
     \b
     Example: queueworker rollout reboots --since 12h
     """
-    from queueworker.reports.fleet import current_view
-    from .reports.rollout import report
-    from .sync import MaintenanceSync
+    from queueworker.engine.process import in_force
 
-    sync = next(sync for sync in context.catalog.all if isinstance(sync, MaintenanceSync))
+    if since is not None and since <= 0:
+        raise click.UsageError("--since must be more than 0, like 12h.")
+    if output == "csv" and (watch or since is None):
+        raise click.UsageError("-o csv lists past visits: pass --since, like 30d, and no --watch.")
+    in_force.lend(context, always=context.is_outside)
     shown = None
     while True:
-        sync.files.reload()
-        found = report(sync.files.config, current_view(context, sync), profile, since)
+        found = _rollout(context, profile, since)
         # The estimate and the details of a hold change with the clock, which is no news.
         gist = found["blocked"] + found["problems"]
         for each in found["profiles"]:
             gist.append(each | {"secondsLeft": None, "holds": [hold["check"] for hold in each["holds"]]})
-        if watch and output == "json" and gist != shown:
+        if output == "csv":
+            _print_csv(found)
+        elif watch and output == "json" and gist != shown:
             click.echo(json.dumps(found))
         elif gist != shown:
             show(output, found, lambda found: _print_rollout(found, watch))
@@ -70,6 +80,30 @@ def rollout(
             return
         shown = gist
         time.sleep(2)
+
+
+def _rollout(context: "options.Context", profile: str | None, since: float | None) -> dict[str, Any]:
+    from queueworker.reports.fleet import current_view
+    from .reports import rollout, visits
+    from .sync import MaintenanceSync
+
+    sync = next(sync for sync in context.catalog.all if isinstance(sync, MaintenanceSync))
+    sync.files.reload()
+    (config, doubt), view = sync.files.any_config(), current_view(context, [sync])
+    past = {} if since is None else visits.past(context, view, since, profile)
+    # The history may know a profile that the file and the Nodes have forgotten.
+    found = rollout.report(
+        config, view, profile, is_known=bool(past.get("visits")), has_file=sync.files.has_loaded
+    )
+    return found | past | {"problems": [*filter(None, [doubt]), *found["problems"]]}
+
+
+def _print_csv(found: dict[str, Any]) -> None:
+    from .reports import visits
+
+    spreadsheet(visits.HEADER, (list(visits.columns(visit).values()) for visit in found["visits"]))
+    for note in found["missing"]:
+        line(f"queueworker: warning: {note}", err=True)
 
 
 def _print_rollout(found: dict[str, Any], watch: bool) -> None:
@@ -80,7 +114,7 @@ def _print_rollout(found: dict[str, Any], watch: bool) -> None:
     lines(in_words(found))
     if not found["profiles"]:
         line("No nodes.")
-    if "visits" in found:
+    if found.get("visits"):
         line()
         header = ["NODE", "PROFILE", "ADMITTED", "WAITED", "DRAINED IN", "OUT FOR", "ENDED"]
         table(header, map(_visit_cells, found["visits"]))
@@ -88,7 +122,7 @@ def _print_rollout(found: dict[str, Any], watch: bool) -> None:
 
 def _visit_cells(visit: dict[str, Any]) -> list[object]:
     times = (visit[f"{part}Seconds"] for part in ("waited", "drained", "out"))
-    durations = (seconds and format_duration(seconds) for seconds in times)
+    durations = (None if seconds is None else format_duration(seconds) for seconds in times)
     return [visit["node"], visit["profile"], visit["admitted"], *durations, visit["ended"]]
 
 
@@ -106,7 +140,7 @@ def _visit_cells(visit: dict[str, Any]) -> list[object]:
 )
 @click.option("--wait", is_flag=True, help="Show progress until the node is ready to be worked on.")
 @options.output
-@options.connected
+@options.changing
 def take(
     context: "options.Context", node: str, reason: str, duration: float | None, wait: bool, output: str
 ) -> None:
@@ -117,7 +151,7 @@ def take(
     """
     from . import by_hand
 
-    name, result = by_hand.take(context.kube, node, reason, duration)
+    name, result = by_hand.take(context, node, reason, duration)
     if output == "text":
         line(f"maintenancerequest/{name} {result}")
     for message in by_hand.progress(context.kube, name) if wait else ():
@@ -127,9 +161,10 @@ def take(
 
 @click.command()
 @click.argument("node")
+@options.reason
 @options.output
-@options.connected
-def release(context: "options.Context", node: str, output: str) -> None:
+@options.changing
+def release(context: "options.Context", node: str, reason: str, output: str) -> None:
     """Withdraw your request for a node. It returns when the last one is gone.
 
     \b
@@ -142,4 +177,4 @@ def release(context: "options.Context", node: str, output: str) -> None:
         for other in done["others"]:
             line(f"node/{node} is still requested: {other}", "yellow")
 
-    show(output, by_hand.release(context.kube, node), as_text)
+    show(output, by_hand.release(context, node, reason), as_text)

@@ -5,14 +5,14 @@ from typing import Any
 
 from queueworker.agent import node_agents
 from queueworker.agent.node_agents import NODE_AGENTS
-from queueworker.contract import Cache, Key, Patch, Plan, Report, Source, Sync, View
+from queueworker.contract import DEEDS, Cache, Key, Patch, Plan, Record, Report, Source, Sync, View
 from queueworker.kube.objects import NODES, Obj, Resource, name_of
 from .checks import requested
 from .checks.requested import REQUESTS
 from .file.disk import ConfigFile
 from .gate import Inputs, admissions
 from .machine import conditions, node_pass, requests
-from .record import Draft, index
+from .record import Draft, deeds, history, index
 from .settings import NAME, PAUSE_KIND, Settings
 from .work import orders
 
@@ -21,6 +21,8 @@ class MaintenanceSync(Sync):
     name = section = NAME
     Settings = Settings
     pause_kind = PAUSE_KIND
+    book = history.BOOK
+    pauses_after_a_restore = True
     sources = (
         Source(NODE_AGENTS, node_agents.keep, optional=True),
         Source(REQUESTS, requested.keep, optional=True),
@@ -42,6 +44,12 @@ class MaintenanceSync(Sync):
             return super().keys(resource, old, new, cache)
         objects = filter(None, (old, new))
         return {self.key(o["spec"]["nodeName"] if resource == REQUESTS else name_of(o)) for o in objects}
+
+    def records(self, resource: Resource, old: Obj | None, new: Obj | None) -> Iterable[Record]:
+        if resource == NODES:
+            return history.records_between(old, new)
+        found = deeds.of_request(old, new) if resource == REQUESTS else deeds.of_agent(old, new)
+        return (Record(DEEDS, deed) for deed in found)
 
     def decide(self, key: Key, view: View) -> Plan:
         if not (node := view.get(NODES, key.node)):

@@ -30,7 +30,15 @@ def group() -> None:
 @_selector
 @click.option("--force", is_flag=True, help="Assign it even if it is not valid.")
 @options.writing
-def assign(source: str, nodes: Names, selector: str | None, force: bool, output: str, **given: Any) -> None:
+def assign(
+    context: "options.Context",
+    source: str,
+    nodes: Names,
+    selector: str | None,
+    force: bool,
+    output: str,
+    timeout: float,
+) -> None:
     """Assign the config in a ConfigMap's key `kubelet` to nodes.
 
     \b
@@ -38,7 +46,7 @@ def assign(source: str, nodes: Names, selector: str | None, force: bool, output:
     """
     from queueworker.syncs.node_config.assigner import Assigner
 
-    assigner = Assigner(**given)
+    assigner = Assigner(timeout=timeout, _connected=context)
     chosen = assigner.choose(nodes, selector)
     reference, warnings = assigner.reference(source, force=force)
     for warning in warnings:
@@ -50,7 +58,9 @@ def assign(source: str, nodes: Names, selector: str | None, force: bool, output:
 @_nodes
 @_selector
 @options.writing
-def clear(nodes: Names, selector: str | None, output: str, **given: Any) -> None:
+def clear(
+    context: "options.Context", nodes: Names, selector: str | None, output: str, timeout: float
+) -> None:
     """Return nodes to their local config, and forget their last-known-good.
 
     \b
@@ -58,7 +68,7 @@ def clear(nodes: Names, selector: str | None, output: str, **given: Any) -> None
     """
     from queueworker.syncs.node_config.assigner import Assigner
 
-    assigner = Assigner(**given)
+    assigner = Assigner(timeout=timeout, _connected=context)
     _print_results(output, "cleared", assigner.write(assigner.choose(nodes, selector), None))
 
 
@@ -66,7 +76,7 @@ def clear(nodes: Names, selector: str | None, output: str, **given: Any) -> None
 @click.argument("node")
 @click.option("--file", required=True, type=_FILE, help="Where to write it.")
 @options.output
-@options.connected
+@options.configured
 def fetch(context: "options.Context", node: str, file: Path, output: str) -> None:
     """On a node, before the kubelet starts: write its config, and record the start.
 
@@ -87,7 +97,14 @@ def fetch(context: "options.Context", node: str, file: Path, output: str) -> Non
 @click.option("--sync-failure", metavar="CAUSE", help="Lay a sync failure over the base.")
 @click.option("--clear-sync-failure", is_flag=True, help="Take that away again.")
 @options.writing
-def report(node: str, sync_failure: str | None, clear_sync_failure: bool, output: str, **given: Any) -> None:
+def report(
+    context: "options.Context",
+    node: str,
+    sync_failure: str | None,
+    clear_sync_failure: bool,
+    output: str,
+    **given: Any,
+) -> None:
     """Set the ConfigOK condition of a node that has no assigned config.
 
     \b
@@ -101,7 +118,7 @@ def report(node: str, sync_failure: str | None, clear_sync_failure: bool, output
         raise click.UsageError("Pass --status, --message, --reason, or a sync failure option.")
     if sync_failure is not None and clear_sync_failure:
         raise click.UsageError("Pass --sync-failure or --clear-sync-failure, not both.")
-    condition = ConfigOK(node, **given)
+    condition = ConfigOK(node, **given, _connected=context)
     if sync_failure is not None:
         condition.set_sync_failure(sync_failure)
     if sets_base:

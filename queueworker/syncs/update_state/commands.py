@@ -31,11 +31,11 @@ def _add_command(state: str, summary: str, example: str, *own: click.Option) -> 
         help="cluster: through the node's NodeAgent, with no Redis.",
     )
     @options.writing
-    def command(node: str, output: str, **given: Any) -> None:
+    def command(context: "options.Context", node: str, output: str, **given: Any) -> None:
         from queueworker.syncs.update_state.node_writer import NodeWriter
 
         values = [given.pop(option.name) for option in own if option.name]
-        write = getattr(NodeWriter(**given), f"set_{state.replace('-', '_')}")
+        write = getattr(NodeWriter(**given, _connected=context), f"set_{state.replace('-', '_')}")
         write(node, *values)
         show(output, {"node": node, "state": state}, lambda _: line(f"node/{node} {state}"))
 

@@ -6,7 +6,7 @@ from math import inf
 from queueworker.contract import View
 from queueworker.errors import QueueworkerError
 from queueworker.formats.times import parse_duration
-from queueworker.kube.objects import Obj, Resource, dig, is_deleting, name_of, pick
+from queueworker.kube.objects import Obj, Resource, dig, is_deleting, last_to_set, name_of, pick
 from ..plugin import Check, Step, Verdict
 
 REQUESTS = Resource("queueworker.dev/v1alpha1", "maintenancerequests")
@@ -14,7 +14,11 @@ NO_CRD = "the CRD MaintenanceRequest is missing or off limits; apply helm/crds/,
 
 
 def keep(request: Obj) -> Obj:
-    return pick(request, "spec", "status") | {"metadata": pick(request["metadata"], "deletionTimestamp")}
+    metadata = pick(request["metadata"], "creationTimestamp", "deletionTimestamp")
+    return pick(request, "spec", "status") | {
+        "metadata": metadata,
+        "tool": last_to_set(request, "spec", "nodeName")[0],
+    }
 
 
 def for_node(name: str) -> str:

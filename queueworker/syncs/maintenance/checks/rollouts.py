@@ -6,15 +6,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from queueworker.contract import View
+from queueworker.contract import HALTED, View
 from queueworker.formats.times import format_duration
 from queueworker.kube.objects import NODES, Obj, digest
 from ..holds import Awaited, Hold
 from ..plugin import Budget, Step, Usage, Verdict
 from ..plugin.fields import Duration, Limit, Period, Selectors, limit_for
 from ..record import IN_MAINTENANCE, REQUIRED, index, waves
-
-HALTED = "halted"
 
 
 class RolloutCheck(Budget):

@@ -57,6 +57,7 @@ class Config:
     profiles: Mapping[str, Profile]
     type_names: Mapping[str, str]  # This gives the type of each check.
     fingerprint: str  # A digest of the whole file.
+    public: Obj  # The file without its secrets, and with its variables filled in.
     settings: Settings
     namespace: str  # Our own pods run here.
 

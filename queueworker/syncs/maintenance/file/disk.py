@@ -1,36 +1,47 @@
 """The maintenance file on disk, and the last version of it that loaded."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+
+import orjson
 
 from queueworker import logs
 from queueworker.contract import Files, InForce, Validation
 from queueworker.errors import UsageError
 from queueworker.formats import yamlfile
+from queueworker.kube.objects import digest
 from ..settings import Settings
 from . import loader
 from .config import Config
 
 _REJECTED = "the maintenance file was rejected, and the last good one stays in force"
+_NO_PROFILES = b"intervals: {requeue: 1h}"
 
 
 class ConfigFile(Files):
     def __init__(self, settings: Settings, namespace: str) -> None:
         self._settings, self._namespace = settings, namespace
         self._rejected: str | None = None
+        self._copy_in_the_cluster: Callable[[], str | None] | None = None
+        self._is_outside = False
 
     @cached_property
     def config(self) -> Config:
         """It is read on first use, since a watcher needs neither the file nor its secrets."""
         self._seen = self._tried = self._read()
-        return self._load(self._tried)
+        return self._own_or_borrowed(self._tried) if self._copy_in_the_cluster else self._load(self._tried)
 
     def in_force(self) -> InForce:
         return InForce(self.config.version, self.config.fingerprint, self._rejected, self._warnings)
 
     def reload(self) -> None:
         """It compares content, so a swapped symlink counts too."""
-        if "config" not in vars(self):
+        if not self.has_loaded:
+            return
+        if self._copy_in_the_cluster:
+            del self.config
             return
         previous, self._seen = self._seen, self._read()
         if self._seen != previous or self._seen == self._tried:
@@ -43,6 +54,24 @@ class ConfigFile(Files):
             logs.warning("config-rejected", error=str(error))
         else:
             logs.info("config-reloaded", version=self.config.version)
+
+    def public_copy(self) -> str:
+        return self._public_copy if self.config else ""
+
+    def borrow(self, copy: Callable[[], str | None], *, always: bool) -> None:
+        self._copy_in_the_cluster, self._is_outside = copy, always
+
+    @property
+    def has_loaded(self) -> bool:
+        return "config" in vars(self)
+
+    def any_config(self) -> tuple[Config, str | None]:
+        """For a report that must go on whatever the file holds. It also gives what the reader should know."""
+        try:
+            return self.config, self._rejected
+        except UsageError as error:
+            cause = str(error).splitlines()[0]
+            return self._load(_NO_PROFILES), f"{cause}. So this goes by the Nodes alone"
 
     def validate(self, found: Validation, given: Path | None) -> None:
         if path := given or self._settings.file:
@@ -60,18 +89,43 @@ class ConfigFile(Files):
     def _read(self) -> bytes | str:
         """The content, or why there is none."""
         if not self._settings.file:
-            return "these settings name no maintenance file; pass --settings, as the workers have it"
+            return "the settings name no maintenance file; give the install one, or pass --settings"
         try:
             return yamlfile.read_bytes(self._settings.file)
         except UsageError as error:
             return str(error)
 
-    def _load(self, content: bytes | str) -> Config:
+    def _own_or_borrowed(self, content: bytes | str) -> Config:
+        """Outside the pods, the workers' copy goes first: it is in force, and has their variables."""
+        own, self._rejected = None, None
+        try:
+            own = self._load(content)
+            if not self._is_outside:
+                return own
+            problem = "the workers have not loaded the maintenance file as it now is"
+        except UsageError as error:
+            failure, problem = error, str(error).splitlines()[0]
+        with suppress(ValueError, LookupError, TypeError, UsageError):
+            copy = orjson.loads((self._copy_in_the_cluster and self._copy_in_the_cluster()) or "")
+            borrowed = self._load(orjson.dumps(copy["file"]), outside=True)
+            if isinstance(content, bytes) and digest(content.hex()) != copy["source"]:
+                self._rejected = f"{problem}. This goes by the last file that the workers have loaded"
+            return borrowed
+        if not own:
+            raise failure
+        return own
+
+    def _load(self, content: bytes | str, *, outside: bool = False) -> Config:
         if isinstance(content, str):
             raise UsageError(content)
-        loaded = loader.load(content, str(self._settings.file), self._settings, self._namespace)
+        file = self._settings.file or Path()
+        name, outside = file.name if self._is_outside else str(file), outside or self._is_outside
+        loaded = loader.load(content, name, self._settings, self._namespace, outside=outside)
         if loaded.config is None:
             raise yamlfile.YamlError(*(finding for finding in loaded.findings if finding.level == "error"))
+        self._public_copy = orjson.dumps(
+            {"source": digest(content.hex()), "file": loaded.config.public}
+        ).decode()
         self._warnings = tuple(finding.text for finding in loaded.findings)
         for warning in self._warnings:
             logs.info("config-warning", warning=warning)

@@ -22,7 +22,7 @@ from ..plugin.fields import Listed, Period, Text, as_text
 from ..record import IN_MAINTENANCE, STATES
 from ..settings import Settings
 from ..triggers import RunOnNode
-from . import locks
+from . import locks, public
 from .config import Config, Profile, State, Transition
 from .pitfalls import pitfalls
 from .registry import BUILT_IN, plugin_class
@@ -53,12 +53,15 @@ class Loaded:
     findings: list[Finding] = field(default_factory=list)
 
 
-def load(content: bytes, name: str, settings: Settings | None = None, namespace: str = "") -> Loaded:
+def load(
+    content: bytes, name: str, settings: Settings | None = None, namespace: str = "", *, outside: bool = False
+) -> Loaded:
+    """With `outside`, only what is public of the file is loaded."""
     try:
         document = yamlfile.parse(content, name)
     except yamlfile.YamlError as error:
         return Loaded(None, list(error.findings))
-    loader = _Loader(document, settings or Settings())
+    loader = _Loader(document, settings or Settings(), outside)
     config = loader.config(namespace)
     if config and all(finding.level != "error" for finding in loader.findings):
         return Loaded(loader.secured(config), sorted(set(loader.findings)))
@@ -66,10 +69,12 @@ def load(content: bytes, name: str, settings: Settings | None = None, namespace:
 
 
 class _Loader:
-    def __init__(self, document: yamlfile.Document, settings: Settings) -> None:
+    def __init__(self, document: yamlfile.Document, settings: Settings, outside: bool) -> None:
         self.findings: list[Finding] = []
         self._document, self._settings = document, settings
         self._variables = Variables(document.data)
+        self._data = public.without_secrets(document.data) if outside else document.data
+        self._stand_ins = public.STAND_INS if outside else {}
         self._broken: set[Location] = set()
         self._instances: dict[str, dict[str, Any]] = {kind: {} for kind in BUILT_IN}
         self._type_names: dict[str, str] = {}
@@ -77,7 +82,7 @@ class _Loader:
 
     def config(self, namespace: str) -> Config | None:
         settings, max_not_ready = self._settings, self._settings.max_not_ready
-        data = self._interpolated(self._document.data, ())
+        data = self._interpolated(self._data, ())
         data = self._mapping(data, (), *_TOP_LEVEL, *self._variables.used)
         for location in self._document.repeated:
             self._warn(location, "written twice; the last one counts")
@@ -111,6 +116,7 @@ class _Loader:
             profiles={"default": {state: State() for state in STATES}} | profiles,
             type_names=self._type_names,
             fingerprint=digest(repr(data)),
+            public=public.as_literal(public.without_secrets(data)),
             settings=settings,
             namespace=namespace,
         )
@@ -135,7 +141,9 @@ class _Loader:
         known = ["type", "name", "config", *(["schedule"] if kind == "notify" else [])]
         fields = self._mapping(data, at, *known)
         name = self._name(fields, at, self._instances[kind])
-        model = self._field(fields, at, "type", lambda text: plugin_class(kind, text))
+        model = self._field(
+            fields, at, "type", lambda text: self._stand_ins.get((kind, text)) or plugin_class(kind, text)
+        )
         plugin = self._section(model, fields.get("config"), (*at, "config")) if model else None
         is_whole = not any(broken[: len(at)] == at for broken in self._broken)  # No variable is missing.
         for warning in plugin.warnings() if plugin and is_whole else ():

@@ -1,17 +1,20 @@
 """The end of a pass: the rest of the record is brought in line with what the profiles have done."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 
 from ..checks.rollouts import Wave
 from ..gate import Inputs
-from ..record import THEIRS, Draft, NodeRecord, Place, Visit, budget_labels
-from ..record.state import NEVER, OPERATIONAL, REQUIRED, STATES
+from ..record import THEIRS, Draft, NodeRecord, Place, budget_labels
+from ..record.state import NEVER, OPERATIONAL, STATES
 from .repairs import cordon_is_ours
+from .results import ProfileResult
+from .visits import updated_visits
 
 
-def completed(inputs: Inputs, before: NodeRecord, draft: Draft, unsent: Collection[str]) -> Draft:
-    """`before` is the record that the profiles began with, and `unsent` names the failed notifiers."""
+def completed(inputs: Inputs, before: NodeRecord, draft: Draft, results: Sequence[ProfileResult]) -> Draft:
+    """`before` is the record that the profiles began with."""
     record, config = draft.record, inputs.config
+    unsent = [name for result in results if result.messages for name in result.messages.unsent]
     label = max(record.states_of(inputs.active), key=STATES.index, default=OPERATIONAL)
     # Profiles share a notifier's time. Recording it for one would silence another whose message has failed.
     notified = {**record.notified, **{name: before.notified.get(name, NEVER) for name in unsent}}
@@ -25,7 +28,7 @@ def completed(inputs: Inputs, before: NodeRecord, draft: Draft, unsent: Collecti
         record = record._replace(drained=None)
     # The copy stays after maintenance, since the next wave's soak counts from when this node left.
     waves = _waves(inputs) if record.waves is not None or label != OPERATIONAL else None
-    place, visits = _place(inputs, record), _visits(inputs, before, draft)
+    place, visits = _place(inputs, record), updated_visits(inputs, before, draft, results)
     record = record._replace(place=place, has_place=bool(place), visits=visits, waves=waves, is_untidy=False)
     return draft.keeping(record)
 
@@ -42,21 +45,6 @@ def _place(inputs: Inputs, record: NodeRecord) -> Place | None:
         cordoned=(earlier.cordoned or cordon_is_ours(inputs, record)) and not we_uncordoned,
         restored=earlier.restored,
     )
-
-
-def _visits(inputs: Inputs, before: NodeRecord, draft: Draft) -> tuple[Visit, ...]:
-    visits, inside, now = list(draft.record.visits), draft.record.in_maintenance, inputs.view.now
-    for name, entry in inside.items():
-        if not any(visit.profile == name and not visit.left for visit in visits):
-            waited = before.profiles[name] if before.profiles[name].current == REQUIRED else entry
-            visits.append(Visit(profile=name, due=waited.since, admitted=entry.since))
-
-    def updated(visit: Visit) -> Visit:
-        drained = {"drained": now} if draft.has_drained and not visit.drained else {}
-        ended = {"left": now, "ended": draft.endings.get(visit.profile, "done")}
-        return visit.model_copy(update=drained if visit.profile in inside else drained | ended)
-
-    return tuple(visit if visit.left else updated(visit) for visit in visits)
 
 
 def _waves(inputs: Inputs) -> dict[str, list[list[str]]]:

@@ -107,7 +107,10 @@ def take(now: Situation, winner: Ruling, choice: Choice) -> Situation:
 def _drop_the_work(now: Situation, transition: Transition) -> Situation:
     message = f'Profile {now.profile} was interrupted in {now.entry.current} by "{transition.check.text}"'
     draft = now.draft.keeping(now.record.with_chain(now.profile, None)).because(message)
-    draft = draft.ending(now.profile, "failed" if now.chain and now.chain.failed else "interrupted")
+    failure = now.chain and now.chain.failed
+    draft = draft.ending(
+        now.profile, "failed" if failure else "interrupted", failure or transition.check.text
+    )
     return now.on(draft.announcing(Notice("MaintenanceInterrupted", message, "Normal")))
 
 

@@ -37,8 +37,7 @@ def decide(inputs: Inputs) -> Plan:
         results.append(ProfilePass(inputs.of_profile(profile, draft, in_maintenance=in_maintenance)).run())
         draft = results[-1].now.draft
 
-    unsent = [name for result in results if result.messages for name in result.messages.unsent]
-    draft = bookkeeping.completed(inputs, before, draft, unsent)
+    draft = bookkeeping.completed(inputs, before, draft, results)
     intents += [*noticed, *(intent for result in results for intent in result.intents)]
     intents += [*alarms.overdue(inputs, draft.record), *alarms.halts(inputs, draft)]
     intents += [*alarms.silent_agent(inputs), *requests.answers(inputs, draft, results)]

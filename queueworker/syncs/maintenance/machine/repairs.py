@@ -146,7 +146,7 @@ def _release_by_hand(inputs: Inputs, draft: Draft) -> Draft:
                 draft, f"Profile {name} gave up its place by hand. No trigger ran: check the labels"
             )
             draft = draft.keeping(draft.record.with_entry(name, _settled(inputs, OPERATIONAL)))
-            draft = draft.ending(name, "released by hand")
+            draft = draft.ending(name, "released by hand", "someone freed its place, so no trigger ran")
     return draft
 
 

@@ -15,6 +15,7 @@ from .node_record import (
     logs_details,
     profiles_named,
     state_label_tag,
+    visits_on,
 )
-from .parts import Chain, Drained, Place, Visit
+from .parts import ActionResult, Chain, Drained, Place, Visit
 from .state import IN_MAINTENANCE, NEVER, OPERATIONAL, REQUIRED, STATES, ProfileState, parse_time, time_after

@@ -24,7 +24,7 @@ class Draft(NamedTuple):
     causes: tuple[str, ...] = ()  # For the journal.
     notices: tuple[Notice, ...] = ()  # These are sent once the write has landed.
     admission: Obj | None = None  # What the writer needs to judge the budgets again.
-    endings: Mapping[str, Ending] = {}  # Of the visits that do not end as planned.
+    endings: Mapping[str, tuple[Ending, str]] = {}  # How and why a visit does not end as planned.
     has_drained: bool = False  # A drain has finished in this pass.
 
     @classmethod
@@ -42,5 +42,5 @@ class Draft(NamedTuple):
     def announcing(self, notice: Notice) -> Self:
         return self._replace(notices=(*self.notices, notice))
 
-    def ending(self, profile: str, how: Ending) -> Self:
-        return self._replace(endings={**self.endings, profile: how})
+    def ending(self, profile: str, how: Ending, cause: str) -> Self:
+        return self._replace(endings={**self.endings, profile: (how, cause)})

@@ -177,6 +177,12 @@ class NodeRecord(NamedTuple):
         return self if must_stay else self._replace(cordoned=False, drained=None)
 
 
+def visits_on(node: Obj | None, unless_as_on: Obj | None = None) -> tuple[Visit, ...]:
+    """Read only the visits. Most changes of a Node leave them as they were, and then nothing is parsed."""
+    text = annotations_of(node).get(_VISITS)
+    return () if text == annotations_of(unless_as_on).get(_VISITS) else _parsed(_VISITS_JSON, text) or ()
+
+
 def profiles_named(labels: Mapping[str, str], defaults: Iterable[str]) -> list[str]:
     label = labels.get(_PROFILE_LABEL)
     return list(dict.fromkeys(label.split("--") if label else defaults))

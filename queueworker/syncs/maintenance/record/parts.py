@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, model_validator
+from pydantic.alias_generators import to_camel
 
 from queueworker.formats.schema import Section
 from .state import IN_MAINTENANCE, OPERATIONAL, REQUIRED, ProfileState, checked_time
@@ -54,7 +55,15 @@ class Drained(NamedTuple):
     spoiled: bool = False  # Someone has uncordoned the node since, so pods may be back on it.
 
 
-class Visit(BaseModel, frozen=True):
+class ActionResult(BaseModel, frozen=True):
+    """How one action on the node has ended."""
+
+    action: str
+    failure: str | None = None
+    output: str = ""  # The end of it.
+
+
+class Visit(BaseModel, frozen=True, alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True):
     """One stay in maintenance. While it lasts, `left` and `ended` are None."""
 
     profile: str
@@ -63,3 +72,16 @@ class Visit(BaseModel, frozen=True):
     drained: AwareDatetime | None = None
     left: AwareDatetime | None = None
     ended: str | None = None
+    # The rest is for the history. On the Node, only the latest visit keeps it.
+    cause: str | None = None  # Why the node was due.
+    asked_by: str | None = None
+    phases: dict[str, float] | None = None  # How many seconds after the admission each first began.
+    before: dict[str, str] | None = None  # The node's versions.
+    after: dict[str, str] | None = None
+    pods: list[str] | None = None  # Those that were evicted. Once the visit is over, only their number stays.
+    evicted: int | None = None
+    actions: list[ActionResult] | None = None
+    end_cause: str | None = None
+
+    def brief(self) -> "Visit":
+        return Visit(**self.model_dump(include={"profile", "due", "admitted", "drained", "left", "ended"}))

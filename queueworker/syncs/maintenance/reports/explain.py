@@ -2,14 +2,27 @@
 
 from collections.abc import Iterator
 
+from queueworker.contract import View
 from queueworker.contract.reporting import NodeReporter
+from queueworker.engine.process.context import Context
 from queueworker.formats.words import Line, Tone, pairs
-from queueworker.kube.objects import Obj
+from queueworker.kube.objects import NODES, Obj
 from ..record import ANNOTATIONS
+from . import visits
+
+_VISITS_SHOWN = 20
 
 
 class Explainer(NodeReporter):
     bookkeeping = ANNOTATIONS
+
+    def past(self, context: Context, view: View, node: str) -> Iterator[Line]:
+        found, missing = visits.read(context, view, "", filter(None, [view.get(NODES, node)]), node)
+        yield from [Line(0, "Visits", "title")] if found or missing else []
+        yield from (line for visit in reversed(found[-_VISITS_SHOWN:]) for line in visits.visit_lines(visit))
+        if earlier := len(found[:-_VISITS_SHOWN]):
+            yield Line(1, f"and {earlier} earlier ones, which `queueworker rollout --since 90d` lists")
+        yield from (Line(1, text, "warn") for text in missing)
 
     def explanation(self, details: Obj) -> Iterator[Line]:
         yield from (Line(1, text, "bad") for text in details.get("unknownProfiles", ()))

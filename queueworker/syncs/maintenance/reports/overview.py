@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import ClassVar
 
-from queueworker.contract import Cache, Stall, View
+from queueworker.contract import HALTED, Cache, Stall, View
 from queueworker.contract.reporting import FleetReporter, Gauge
 from queueworker.errors import QueueworkerError
 from queueworker.formats.words import Line
@@ -12,7 +12,6 @@ from queueworker.kube.objects import NODES, Obj, condition_of, dig, labels_of, n
 from ..checks.budgets import MaxMaintenance
 from ..checks.node import HasLabel
 from ..checks.requested import REQUESTS
-from ..checks.rollouts import HALTED
 from ..file.config import Config
 from ..record import GROUP_BY_PROFILE, IN_MAINTENANCE, OPERATIONAL, REQUIRED, STATES, index, state_label_tag
 from ..sync import MaintenanceSync

@@ -1,59 +1,45 @@
 """What `queueworker rollout` says, as JSON and in words."""
 
 from collections.abc import Iterator
-from datetime import datetime, timedelta
 
 from queueworker.contract import View
 from queueworker.errors import check_known
-from queueworker.formats.times import format_duration, timestamp
+from queueworker.formats.times import format_duration
 from queueworker.formats.words import Line, Tone
 from queueworker.kube.failures import KubeError
 from queueworker.kube.objects import Obj
 from ..file.config import Config
-from ..record import Visit
 from .blockers import blocked
-from .members import Member, by_profile
+from .members import by_profile
 from .summary import Summary
+from .visits import summary_lines
 
 _LISTED = 10
 
 
-def report(config: Config, view: View, profile: str | None = None, since: float | None = None) -> Obj:
+def report(
+    config: Config, view: View, profile: str | None = None, *, is_known: bool = False, has_file: bool = True
+) -> Obj:
     fleet = by_profile(view, config.settings.default_profiles)
     if profile is not None:
-        check_known("profile", profile, sorted({*config.profiles, *fleet}))
+        check_known("profile", profile, sorted({*config.profiles, *fleet, *[profile] * is_known}))
         fleet = {profile: fleet.get(profile, [])}
     summaries = {name: Summary(config, view, name, members) for name, members in sorted(fleet.items())}
     found: Obj = {"profiles": [each.report() for each in summaries.values()], "blocked": [], "problems": []}
+    for each in () if has_file else found["profiles"]:
+        each["strays"] = []
     triggers = {name: config.first_drain(name) for name in summaries if name in config.profiles}
     drains = {m.name: drain for name, drain in triggers.items() if drain for m in summaries[name].waiting}
     try:
         found["blocked"] = list(blocked(view, drains, config.namespace))
     except KubeError as error:
         found["problems"].append(f"cannot tell which drains would be blocked: {error}")
-    if since is not None:
-        start = view.now - timedelta(seconds=since)
-        visits = [(m, visit) for members in fleet.values() for m in members for visit in m.visits]
-        visits.sort(key=lambda pair: pair[1].admitted)
-        found["visits"] = [
-            _row(m, visit, view.now) for m, visit in visits if (visit.left or view.now) >= start
-        ]
     return found
 
 
-def _row(member: Member, visit: Visit, now: datetime) -> Obj:
-    return {
-        "node": member.name,
-        "profile": visit.profile,
-        "admitted": timestamp(visit.admitted),
-        "waitedSeconds": (visit.admitted - visit.due).total_seconds(),
-        "drainedSeconds": visit.drained and (visit.drained - visit.admitted).total_seconds(),
-        "outSeconds": ((visit.left or now) - visit.admitted).total_seconds(),
-        "ended": visit.ended or "still in maintenance",
-    }
-
-
 def in_words(report: Obj) -> Iterator[Line]:
+    yield from (Line(0, f"! {problem}", "bad") for problem in report["problems"])
+    yield from summary_lines(report) if "visits" in report else ()
     yield from (line for each in report["profiles"] for line in profile_lines(each, _LISTED))
     if blocks := report["blocked"]:
         yield Line(0, "Drains that a PodDisruptionBudget would block today", "title")
@@ -61,7 +47,6 @@ def in_words(report: Obj) -> Iterator[Line]:
             yield Line(1, f"{each['node']}: {each['pod']}, by {', '.join(each['budgets'])}", "warn")
         if len(blocks) > _LISTED:
             yield Line(1, f"and {len(blocks) - _LISTED} more pods; -o json lists them")
-    yield from (Line(0, f"! {problem}", "bad") for problem in report["problems"])
 
 
 def profile_lines(each: Obj, most: int | None) -> Iterator[Line]:

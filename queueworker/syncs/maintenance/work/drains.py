@@ -59,10 +59,13 @@ class Drain:
         self._progress = DrainProgress(chain.started, overdue=self._left < 0)
         self._occasion = f"drain of {now.profile} at {chain.started}"
         self._earlier: Obj = now.notes.get(self._occasion, {})
+        # The notes have these too, since the write that records them on the Node may be refused.
+        self._evicted: dict[str, None] = dict.fromkeys(self._earlier.get("evicted", ()))
 
     def look(self) -> Look:
         hold = hold_before(Deed.EVICT, self._now)
         look = self._stop(hold) if hold else self._evict()
+        look = look._replace(evicted=list(self._evicted))
         if not (look.hold and self._progress.overdue):
             return look
         name, limit = self._now.name, format_duration(self._trigger.eviction_timeout)
@@ -84,9 +87,12 @@ class Drain:
         found = pods.sort(listed, trigger, view, now.config.namespace, self._is_new)
         due = [pod for pod in found.due if not is_deleting(pod) or self._may_be_forced(pod)]
         finished = [pod for pod in found.finished if not (is_deleting(pod) or found.awaited)]
+        self._evicted |= dict.fromkeys(id_of(pod) for pod in found.leaving if is_deleting(pod))
         refusals, intents = self._ask_for(due + finished)
         old = [uid_of(pod) for pod in listed if tolerates(pod, CORDON_TAINT) and not self._is_new(pod)]
-        intents.append(Note({self._occasion: {"old": old, "refusals": refusals}}))
+        intents.append(
+            Note({self._occasion: {"old": old, "refusals": refusals, "evicted": list(self._evicted)}})
+        )
 
         progress = replace(self._progress, pods=[id_of(pod) for pod in found.awaited + found.leaving])
         if trigger.wait_for_volumes and not progress.pods:
@@ -134,6 +140,8 @@ class Drain:
         for pod in [pod for pod in due if uid_of(pod) not in refusals] + refused[:_RETRIES_PER_LOOK]:
             intents.append(self._eviction(pod))
             obstacle = self._now.obstacles.get(uid_of(pod))
+            if not obstacle:
+                self._evicted[id_of(pod)] = None
             if obstacle and not obstacle.untried:
                 cause = obstacle.cause + (self._budgets_of(pod) if obstacle.is_ambiguous else "")
                 at = self._now.view.now.timestamp()

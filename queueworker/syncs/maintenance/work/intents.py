@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 from queueworker.contract import Action, Count, Stall, Waiter
 from queueworker.kube.objects import Obj
 from ..holds import Hold
-from ..record import Chain, Notice
+from ..record import ActionResult, Chain, Notice
 
 
 class Timer(NamedTuple):
@@ -50,4 +50,6 @@ class Look(NamedTuple):
     intents: Sequence[Intent] = ()
     chain: Chain | None = None  # If this is set, it replaces the chain on the Node.
     cause: str | None = None  # The journal gives this as the cause of that, or of the end of the work.
+    evicted: Sequence[str] = ()  # This and the next are for the visit's record.
+    result: ActionResult | None = None
     error: str | None = None  # If this is set, the profile's pass fails, and is tried again with a backoff.

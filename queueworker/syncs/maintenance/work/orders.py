@@ -14,12 +14,15 @@ from queueworker.kube.objects import Obj, dig, digest, is_ready, uid_of
 from ..checks.agent import FIND_THE_AGENT, agent_of
 from ..gate import PAUSE, Deed, Situation, hold_before
 from ..holds import Awaited, Hold
-from ..record import Chain, Notice, parse_time, time_after
+from ..record import ActionResult, Chain, Notice, parse_time, time_after
 from ..triggers import RunOnNode
 from .intents import Intent, Look, OpenOrder, Timer
 
 _LOOK_EVERY = 1  # This is how soon a pause withdraws an order.
 _SHOULD_START_WITHIN = 10
+_OUTPUT_OF_A_SUCCESS = (
+    200  # The history keeps this many characters, and after a failure all that the agent has.
+)
 
 
 def order_id(node: Obj, profile: str, chain: Chain) -> str:
@@ -100,7 +103,10 @@ class Order:
         return self._waiting(what, Timer(self._seconds_left))
 
     def finish(self) -> Look:
-        return Look(None, cause=f"{self._now.profile} has finished the action {self._action}")
+        result = ActionResult(
+            action=self._action, output=self.started.get("output", "")[-_OUTPUT_OF_A_SUCCESS:]
+        )
+        return Look(None, cause=f"{self._now.profile} has finished the action {self._action}", result=result)
 
     def fail_or_retry(self) -> Look:
         """Record the failure, and keep the node's place until someone asks for another try."""
@@ -117,7 +123,10 @@ class Order:
         if not chain.failed and self._given and not self.started and self._seconds_left < 0:
             intents.append(OpenOrder(self._given))  # Until the Node records it, only this shows the failure.
         look = Look(hold, self._progress(f"failed: {failure}"), intents)
-        return look if chain.failed else look._replace(chain=replace(chain, failed=failure), cause=cause)
+        if chain.failed:
+            return look
+        result = ActionResult(action=self._action, failure=failure, output=self.started.get("output", ""))
+        return look._replace(chain=replace(chain, failed=failure), cause=cause, result=result)
 
     def _ours_in(self, part: str) -> Obj:
         found: Obj = dig(self._agent, part, "order") or {}

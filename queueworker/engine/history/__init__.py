@@ -1,0 +1,1 @@
+"""What was done, kept in the cluster. Rows gather in Redis, and are saved in batches."""

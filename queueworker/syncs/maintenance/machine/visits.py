@@ -1,0 +1,82 @@
+"""The record of each visit. It is written with the step that it tells of, so no crash can part the two."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from queueworker.kube.objects import Obj, dig
+from ..checks.requested import requests_for, seconds_left
+from ..gate import Inputs, Situation, judge
+from ..languages.expressions import NAME
+from ..record import OPERATIONAL, REQUIRED, Draft, NodeRecord, Visit
+from .phases import Phase, phase_of
+from .results import ProfileResult
+
+_VERSIONS = {
+    "kernel": "kernelVersion",
+    "osImage": "osImage",
+    "kubelet": "kubeletVersion",
+    "containerRuntime": "containerRuntimeVersion",
+}
+_MOST_PODS, _MOST_ACTIONS = 500, 5
+
+
+def updated_visits(
+    inputs: Inputs, before: NodeRecord, draft: Draft, results: Sequence[ProfileResult]
+) -> tuple[Visit, ...]:
+    visits, by_profile = list(draft.record.visits), {result.now.profile: result for result in results}
+    for name, entry in draft.record.in_maintenance.items():
+        if not any(visit.profile == name and not visit.left for visit in visits):
+            waited = before.profiles[name] if before.profiles[name].current == REQUIRED else entry
+            # Of a visit that was under way before it had a record, the beginning is not known.
+            beginning = {} if name in before.in_maintenance else _beginning(by_profile[name].now)
+            visits = [visit.brief() if visit.left else visit for visit in visits]
+            visits.append(Visit(profile=name, due=waited.since, admitted=entry.since, **beginning))
+    return tuple(v if v.left else _continued(v, inputs, draft, by_profile.get(v.profile)) for v in visits)
+
+
+def _beginning(now: Situation) -> dict[str, Any]:
+    known: Obj = {"before": _versions(now.node)}
+    if now.config.is_requested(now.step):
+        asked = [
+            each["spec"] for each in requests_for(now.view, now.name) if seconds_left(each, now.view.now) > 0
+        ]
+        known["asked_by"] = ", ".join(spec.get("requestor", "someone") for spec in asked)[:300]
+        return known | {"cause": "; ".join(spec.get("reason", "a request") for spec in asked)[:1000]}
+    ways = [
+        way for way in now.config.profiles[now.profile][OPERATIONAL].transitions if way.next != OPERATIONAL
+    ]
+    if len(ways) > 1:
+        ways = [ruling.transition for ruling in judge(now, ways) if ruling.passes()][:1] or ways
+    checks = " || ".join(way.check.text for way in ways)
+    return known | {
+        "cause": re.sub(NAME, lambda name: f"{name[0]} ({now.config.type_names[name[0]]})", checks)
+    }
+
+
+def _continued(visit: Visit, inputs: Inputs, draft: Draft, result: ProfileResult | None) -> Visit:
+    now, is_inside = inputs.view.now, visit.profile in draft.record.in_maintenance
+    news: Obj = {"drained": now} if draft.has_drained and not visit.drained else {}
+    if result and not result.stopped:
+        phases: list[Phase] = [result.phase] if result.phase not in (Phase.IDLE, Phase.WAITING) else []
+        if is_inside and draft.record != inputs.stored.record:  # The next phase begins with this write.
+            phases.append(phase_of(inputs.of_profile(visit.profile, draft, in_maintenance=True))[0])
+        seconds = max(round((now - visit.admitted).total_seconds(), 1), 0)
+        began = {str(phase): seconds for phase in phases if phase not in (visit.phases or ())}
+        news["phases"] = (visit.phases or {}) | began or None
+    if look := result and result.look:
+        news["pods"] = list(dict.fromkeys([*(visit.pods or ()), *look.evicted]))[:_MOST_PODS] or None
+        if look.result:
+            news["actions"] = [*(visit.actions or ()), look.result][-_MOST_ACTIONS:]
+    if not is_inside:
+        how, cause = draft.endings.get(visit.profile, ("done", None))
+        news |= {"left": now, "ended": how, "end_cause": cause, "after": _versions(draft.node)}
+        # Names would make every Node larger for good. They go, unless this write is the first to have them.
+        pods = news.get("pods", visit.pods)
+        news |= {"evicted": len(pods or ()), "pods": None if pods == visit.pods else pods}
+    return visit.model_copy(update=news)
+
+
+def _versions(node: Obj) -> dict[str, str] | None:
+    found = {name: dig(node, "status", "nodeInfo", field) for name, field in _VERSIONS.items()}
+    return {name: version for name, version in found.items() if version} or None

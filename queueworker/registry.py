@@ -62,6 +62,8 @@ def load(path: Path | None) -> tuple[Settings, Catalog]:
         folder: sync(block_of(settings, sync.section) if sync.section else Section(), settings.namespace)
         for folder, sync in built_in.items()
     }
+    for each in syncs.values():
+        each.consult({name: block_of(settings, name) for name in blocks})
     reporters = [
         part(syncs.get(folder)) for folder in parts for part in parts[folder] if issubclass(part, Reporter)
     ]

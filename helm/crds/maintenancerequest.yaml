@@ -41,8 +41,8 @@ spec:
                   type: string
                   maxLength: 24
                   x-kubernetes-validations:
-                    - rule: self.matches('^([0-9]{1,5}([.][0-9]+)?(h|m|s|ms))+$')
-                      message: write it like 30m, 2h or 1h30m (days as 24h)
+                    - rule: self.matches('^([0-9]{1,5}([.][0-9]+)?(d|h|m|s|ms))+$')
+                      message: write it like 30m, 1h30m or 3d
             status:
               type: object
               properties:

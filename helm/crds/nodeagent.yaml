@@ -33,8 +33,11 @@ spec:
                     id: &short {type: string, maxLength: 64}
                     action: *short
                     expires: &time {type: string, format: date-time, maxLength: 64}
+                    nodeUID: {description: It is only for this Node., type: string, maxLength: 64}
+                    bootID: {description: It is only for this boot., type: string, maxLength: 64}
+                    cordoned: {description: It starts only while the Node is cordoned., type: boolean}
                 retry:
-                  description: The id of a failed order that someone has asked to repeat.
+                  description: The id of a failed order, or of a hold on further reboots, that someone has asked to retry.
                   type: string
                   maxLength: 64
                 update:

@@ -17,10 +17,10 @@ watcher * queueworker.dev nodeagents list,watch
 worker,writer,viewer * coordination.k8s.io leases get queueworker-install,queueworker-writer
 viewer * rbac.authorization.k8s.io clusterroles list
 viewer * core nodes list
-viewer * queueworker.dev nodeagents,maintenancerequests get,list
+viewer * queueworker.dev nodeagents,maintenancerequests,maintenanceexceptions get,list
 operator {{ $own }} core configmaps create
 operator {{ $own }} core configmaps update queueworker-pause
-operator * queueworker.dev maintenancerequests create,delete
+operator * queueworker.dev maintenancerequests,maintenanceexceptions create,delete
 operator * queueworker.dev nodeagents patch
 operator {{ $own }} core secrets get {{ list (include "qw.redisSource" . | fromJson).name .Values.redis.caSecret | compact | join "," }}
 operator {{ $own }} core services get
@@ -79,14 +79,15 @@ writer * core nodes/status patch
 {{- $file := include "qw.maintenance" . | fromYaml }}
 {{- if $file.Error }}{{ fail (printf "`maintenance` is not valid YAML (%s); `queueworker validate FILE` says where" $file.Error) }}{{ end }}
 worker,writer * core nodes list
-worker * queueworker.dev nodeagents,maintenancerequests list
-watcher * queueworker.dev maintenancerequests list,watch
+worker * queueworker.dev nodeagents,maintenancerequests,maintenanceexceptions list
+watcher * queueworker.dev maintenancerequests,maintenanceexceptions list,watch
 worker,dashboard,viewer * core pods list
+worker,viewer * apps daemonsets,deployments,replicasets,statefulsets get
+worker,viewer kube-node-lease coordination.k8s.io leases get
 {{- if $live }}
 writer default core events create
 worker * queueworker.dev maintenancerequests get
 worker * queueworker.dev maintenancerequests/status patch
-worker * apps daemonsets,deployments,replicasets,statefulsets get
 {{- if dig "maintenance" "conditions" false $settings }}
 writer * core nodes/status patch
 {{- end }}

@@ -16,13 +16,13 @@ from queueworker.agent.node_agents import (
     find_or_create,
     open_order,
     seconds_left,
+    unfit_for,
 )
 from queueworker.backoff import Backoff
 from queueworker.errors import QueueworkerError
-from queueworker.formats.times import utcnow
 from queueworker.kube.client import Kube
 from queueworker.kube.failures import Conflict, NotFound
-from queueworker.kube.objects import Obj, dig, pick, version_of
+from queueworker.kube.objects import NODES, Obj, dig, pick, version_of
 from queueworker.kube.patches import merged
 
 _WATCH_FOR = 240  # A connection that died in silence is noticed after this long.
@@ -74,17 +74,19 @@ class Agent:
         self._changed.clear()
         if agent := self._seen:
             with suppress(Conflict, NotFound):  # The watch brings the newer version.
-                self._look_if_due()
+                self._look_if_due(agent.get("status") or {})
                 agent = self._report(agent, self._facts | self._ending(dig(agent, "status", "order")))
                 self._obey(agent)
         is_rebooting = self._ran.get("state") == "Started" and self._ran["bootID"] == self._facts["bootID"]
         until_next_look = self._next_look - time.monotonic() if agent else self._period
         self._changed.wait(min(until_next_look, 1) if is_rebooting else until_next_look)
 
-    def _look_if_due(self) -> None:
+    def _look_if_due(self, reported: Obj) -> None:
         boot_id = self._host.boot_id()
         if boot_id != self._facts.get("bootID") or time.monotonic() >= self._next_look:
             required, problem = self._host.needs_reboot()
+            if problem:  # A sentinel that cannot tell keeps its last answer, but not across a reboot.
+                required = reported.get("bootID") == boot_id and bool(reported.get("rebootRequired"))
             self._facts = {"bootID": boot_id, "rebootRequired": required, "problem": problem}
             self._next_look = time.monotonic() + self._period * random.uniform(0.8, 1.2)
 
@@ -103,7 +105,7 @@ class Agent:
 
     def _obey(self, agent: Obj) -> None:
         order = dig(agent, "spec", "order")
-        if not order or seconds_left(order, utcnow()) <= 0:
+        if not order or seconds_left(order, self._kube.now()) <= 0:
             return
         if order["id"] == self._ran.get("id"):
             if open_order(agent):  # An etcd restore has lost our record of it.
@@ -111,6 +113,8 @@ class Agent:
             return
         started = pick(order, "id", "action") | {"state": "Started", "bootID": self._facts["bootID"]}
         if open_order(agent):
+            if cause := unfit_for(order, self._kube.get(NODES, self._node), self._facts["bootID"]):
+                raise QueueworkerError(f"the order {order['id']} is not started: {cause}")
             # The start is recorded at the version that held the order, so it cannot also be withdrawn.
             self._claiming = order["id"]
             try:
@@ -131,7 +135,7 @@ class Agent:
             return {"state": "Failed", "message": f"the agent has no such action; it has: {known}"[:2000]}
         logs.info("action-started", id=order["id"], name=order["action"])
         try:
-            code, output = host.run(command, seconds_left(order, utcnow()))
+            code, output = host.run(command, seconds_left(order, self._kube.now()))
         except OSError as error:
             return {"state": "Failed", "message": f"its command could not be started: {error}"}
         was_killed = any(code in (-number, 128 + number) for number in _SHUTDOWN)

@@ -8,6 +8,7 @@ from queueworker.errors import QueueworkerError
 from queueworker.formats.selectors import DNS_SUBDOMAIN
 from queueworker.kube.failures import Conflict, NotFound
 from queueworker.kube.objects import NODES, Obj, Resource, dig, pick, reference_to, uid_of
+from queueworker.kube.scheduling import is_cordoned
 
 if TYPE_CHECKING:
     from queueworker.kube.client import Kube
@@ -31,6 +32,15 @@ def open_order(agent: Obj | None) -> Obj | None:
     """Give the order that has yet to be started, if there is one."""
     order: Obj | None = dig(agent, "spec", "order")
     return order if order and order["id"] != dig(agent, "status", "order", "id") else None
+
+
+def unfit_for(order: Obj, node: Obj | None, boot_id: str) -> str | None:
+    """Say why an order must not start on this Node, in this boot."""
+    if not node or order.get("nodeUID", uid_of(node)) != uid_of(node):
+        return "it is meant for another Node of this name"
+    if order.get("bootID", boot_id) != boot_id:
+        return "the node has rebooted since it was given"
+    return "the node has been uncordoned" if order.get("cordoned") and not is_cordoned(node) else None
 
 
 def seconds_left(request: Obj, now: datetime) -> float:

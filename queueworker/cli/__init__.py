@@ -41,7 +41,8 @@ def main() -> None:
         sys.exit(error.exit_code)
     except click.UsageError as error:
         where = error.ctx.command_path if error.ctx else "queueworker"
-        _fail(f"{' '.join(error.format_message().split())} See `{where} --help`.", error.exit_code)
+        message = " ".join(error.format_message().split())
+        _fail(f"{message}{'.' * message[-1:].isalnum()} See `{where} --help`.", error.exit_code)
     except click.Abort:
         sys.exit(130)
     except QueueworkerError as error:

@@ -55,6 +55,10 @@ class FleetReporter(Reporter):
         """Tell of settings that look wrong. `has_objects` may ask the API server."""
         return ()
 
+    def reminders(self, view: View) -> Iterable[str]:
+        """Tell `status` of what people have set, and should not forget. It must not need the sync's files."""
+        return ()
+
     def overview(self, view: View) -> Iterable[Line]:
         """Give its parts of the Nodes page, each beginning with a title. Its view asks no other server."""
         return ()

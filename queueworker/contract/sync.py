@@ -4,7 +4,7 @@ So one code path serves the workers, `plan`, `explain`, a dry run and the writer
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -12,9 +12,10 @@ from typing import Any, ClassVar
 from queueworker.contract.actions import Patch
 from queueworker.contract.files import Files
 from queueworker.contract.key import Key
+from queueworker.contract.pauses import Pauses
 from queueworker.contract.plan import Plan
 from queueworker.contract.records import HISTORY_LABEL, Record
-from queueworker.contract.view import Cache, View
+from queueworker.contract.view import Cache, Reader, View
 from queueworker.formats.schema import Section
 from queueworker.kube.failures import ApiError
 from queueworker.kube.objects import CONFIG_MAPS, NODES, Obj, Resource, name_of, without_version
@@ -79,12 +80,19 @@ class Sync:
         self.namespace = namespace
         self.enabled: bool = getattr(settings, "enabled", True)
 
+    def consult(self, blocks: Mapping[str, Any]) -> None:
+        """This is called once, with every block of the settings by its name."""
+
     @abstractmethod
     def decide(self, key: Key, view: View) -> Plan:
         """Say what should change. It may run at any time and more than once, so it goes by state alone."""
 
     def take_back(self, key: Key, view: View) -> Iterable[Patch]:
         """A paused key is asked this instead of `decide`. It calls off what others have yet to do."""
+        return ()
+
+    def call_off(self, pauses: Pauses, reader: Reader) -> Iterable[Patch]:
+        """The same for the command `pause`, which must hold even if no worker runs."""
         return ()
 
     def admit(self, node: Obj, admission: Obj, view: View) -> list[Obj]:

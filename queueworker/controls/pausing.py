@@ -4,7 +4,7 @@ from queueworker.contract import EVERYTHING, Pauses, scope_of
 from queueworker.controls.people import who
 from queueworker.engine.process.context import Context
 from queueworker.errors import QueueworkerError, check_known, did_you_mean
-from queueworker.kube.failures import NotFound
+from queueworker.kube.failures import KubeError, NotFound, retrying_conflicts
 from queueworker.kube.objects import NODES, name_of
 
 Choice = tuple[str, str] | None  # This is a kind and a name, or None for everything.
@@ -14,10 +14,22 @@ def pause(context: Context, choice: Choice, reason: str) -> Pauses:
     if choice:
         _check_exists(context, *choice)
     try:
-        return context.pause_switch.pause(_scope(choice), reason, who(context.kube))
+        pauses = context.pause_switch.pause(_scope(choice), reason, who(context.kube))
     except NotFound as error:
         remedy = "check the kubeconfig's context, and `namespace` in the settings"
         raise QueueworkerError(f"{error.message}, so nothing was paused; {remedy}") from error
+    try:
+        retrying_conflicts(lambda: _call_off(context, pauses))
+    except KubeError as error:
+        left = "it is paused, but only a worker can now withdraw orders that are open"
+        raise QueueworkerError(f"{left}: {error}") from error
+    return pauses
+
+
+def _call_off(context: Context, pauses: Pauses) -> None:
+    for sync in () if context.settings.dry_run else context.catalog.all:
+        for patch in sync.call_off(pauses, context.kube):
+            context.kube.patch(patch.resource, patch.target, patch.body, patch.subresource)
 
 
 def resume(context: Context, choice: Choice, reason: str = "") -> Pauses:

@@ -7,7 +7,15 @@ from typing import Annotated, Any, Self, TypeVar
 from pydantic import Field, ValidationError, create_model, model_validator
 
 from queueworker.formats import yamlfile
-from queueworker.formats.schema import Count, Namespace, Period, Section, problems, unknown_keys
+from queueworker.formats.schema import (
+    Count,
+    Namespace,
+    Period,
+    PeriodWithUnit,
+    Section,
+    problems,
+    unknown_keys,
+)
 
 S = TypeVar("S", bound=Section)
 
@@ -35,7 +43,7 @@ class Journal(Section):
 
 
 class History(Section):
-    keep: Period = 90 * 86400
+    keep: PeriodWithUnit = 90 * 86400
 
 
 class Settings(Section):

@@ -1,7 +1,7 @@
 """The base of every section in a YAML file, and its errors in plain words."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
@@ -31,6 +31,8 @@ def shaped(pattern: str, what: str) -> AfterValidator:
 
 Seconds = Annotated[float, BeforeValidator(_seconds), Field(le=1e10)]
 Period = Annotated[Seconds, Field(gt=0)]
+# For a time that nobody thinks of in seconds, so that a bare 15 is not taken for 15 s.
+PeriodWithUnit = Annotated[float, Field(gt=0), BeforeValidator(lambda value: parse_duration(str(value)))]
 Whole = Annotated[int, Field(ge=0), BeforeValidator(str)]  # It goes by way of text, so that `true` is not 1.
 Count = Annotated[Whole, Field(ge=1)]
 Namespace = Annotated[str, shaped(DNS_LABEL, "a namespace name: use lower case, digits and dashes")]
@@ -56,7 +58,10 @@ class Section(BaseModel, alias_generator=to_camel, frozen=True, defer_build=True
 
 
 def problems(error: ValidationError, at: Location = ()) -> Iterator[tuple[Location, str]]:
-    for item in error.errors():
+    items = error.errors()
+    for item in items:
+        if item["type"] == "too_short" and any(other["loc"][:-1] == item["loc"] for other in items):
+            continue  # The list is empty only because its items were refused.
         message = item["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
         yield (*at, *item["loc"]), _WORDING.get(item["type"], message)
 
@@ -69,9 +74,14 @@ def unknown_keys(section: type[Section], data: object, at: Location = ()) -> Ite
         fields = {field.alias or name: field for name, field in section.model_fields.items()}
         for key, value in data.items():
             if key not in fields:
-                yield (*at, key), f"unknown key{did_you_mean(key, fields)}"
+                yield (*at, key), unknown_key(key, value, fields)
             elif inner := _section_in(fields[key].annotation):
                 yield from unknown_keys(inner, value, (*at, key))
+
+
+def unknown_key(key: str, value: object, known: Iterable[str]) -> str:
+    hint = "; inside {…} a comma ends a value, so put the whole value in quotes" if value is None else ""
+    return f"unknown key{did_you_mean(key, known) or hint}"
 
 
 def _section_in(annotation: object) -> type[Section] | None:

@@ -11,6 +11,10 @@ _LONGEST = 2**63 / 1e9  # This is Go's own limit, about 292 years.
 def parse_duration(text: str) -> float:
     """Give the seconds in `90s`, `1h30m` or `-0.5s`."""
     if not re.fullmatch(rf"[-+]?(?:0|(?:{_PART})+)", text):
+        if re.fullmatch(r"[0-9.]+", text):
+            raise ValueError(
+                f'"{text}" is not a duration: a unit is required, like {text}s, {text}m or {text}h'
+            )
         raise ValueError(f'"{text}" is not a duration: write it like 30s, 10m, 1h30m or 3d')
     seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text))
     if seconds > _LONGEST:

@@ -23,6 +23,7 @@ Location = tuple[str | int, ...]
 
 _MERGE = "<<"
 _NO_BREAK = "replace the no-break space, which copying from a web page brings, with a plain one"
+_LEADING_TAG = "YAML reads a leading ! as a tag; put the value in quotes"
 _HINTS = {
     "'\\t'": "indent with spaces, not tabs",
     "'`'": "remove the Markdown fence",
@@ -111,7 +112,7 @@ def parse(content: bytes, name: str) -> Document:
     document = Document(name)
     text = decode(content, name)
     try:
-        _check_depth(text, name)
+        _check_events(text, name)
         roots = [root for root in yaml.compose_all(text, _Loader) if root.value != ""]
     except ReaderError as error:
         problem = f"the control character U+{error.character:04X} is not allowed; remove it"
@@ -137,13 +138,15 @@ def decode(content: bytes, name: str) -> str:
         raise _error(name, line, f"not UTF-8 text ({error.reason}); save the file as UTF-8") from error
 
 
-def _check_depth(text: str, name: str) -> None:
+def _check_events(text: str, name: str) -> None:
     # PyYAML composes by recursion, so look first with its flat event stream.
     depth = 0
     for event in yaml.parse(text, yaml.BaseLoader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        line = event.start_mark.line + 1 if event.start_mark else 1
+        if getattr(event, "tag", None) == "!":  # Only the events show this one. It would drop a negation.
+            raise _error(name, line, _LEADING_TAG)
         if depth > MAX_DEPTH:
-            line = event.start_mark.line + 1 if event.start_mark else 1
             raise _error(name, line, f"nested deeper than {MAX_DEPTH} levels")
 
 
@@ -157,7 +160,7 @@ class _Builder:
         if self._values > MAX_VALUES or depth > MAX_DEPTH:
             raise self._error(node, f"more than {MAX_VALUES} values or {MAX_DEPTH} levels; check the aliases")
         if node.tag.startswith("!"):
-            raise self._error(node, "YAML reads a leading ! as a tag; put the value in quotes")
+            raise self._error(node, _LEADING_TAG)
         self._document.lines.setdefault(at, node.start_mark.line + 1)
         if isinstance(node, yaml.SequenceNode):
             return [self.build(item, (*at, index), depth + 1) for index, item in enumerate(node.value)]

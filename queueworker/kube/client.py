@@ -1,8 +1,11 @@
 """Requests with timeouts. Only what is safe to repeat is repeated here."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
+from datetime import datetime, timedelta
+from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import urlencode
 
@@ -13,6 +16,7 @@ from urllib3.exceptions import ConnectTimeoutError, HTTPError, ProtocolError, Re
 from urllib3.util import wait_for_read
 
 from queueworker.formats.jsontext import loads_reply
+from queueworker.formats.times import utcnow
 from queueworker.kube.failures import ApiError, Conflict, NoAnswer, NotFound, Unreachable, api_error
 from queueworker.kube.objects import MANAGER, Obj, Resource, id_of, version_of
 from queueworker.kube.pacing import Pacer
@@ -27,6 +31,7 @@ MERGE = "application/merge-patch+json"
 STRATEGIC = "application/strategic-merge-patch+json"
 _METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
 _MOST_CHUNKS = 200
+_CLOCKS_AGREE = timedelta(seconds=2)
 _NO_RETRY = urllib3.Retry(False, redirect=False)
 
 
@@ -48,6 +53,7 @@ class Kube:
         self._metrics = metrics or Metrics()
         self._pacer = Pacer(rate_limit)
         self.host, self.context = self._transport.host, self._transport.context
+        self._clock = ("", 0.0)
         self.if_forbidden: Callable[[str], str] | None = None  # This gives the remedy, by the HTTP method.
 
     def unthrottled(self) -> "Kube":
@@ -64,6 +70,14 @@ class Kube:
 
     def close(self) -> None:
         self._transport.drop_connections()
+
+    def now(self) -> datetime:
+        """Give the time by the API server's clock, if ours differs by more than its last answer can tell."""
+        date, heard = self._clock
+        theirs = (
+            parsedate_to_datetime(date) + timedelta(seconds=time.monotonic() - heard) if date else utcnow()
+        )
+        return theirs if abs(theirs - utcnow()) > _CLOCKS_AGREE else utcnow()
 
     def probe(self, path: str) -> bytes:
         return self._send("GET", path, None, {"Accept": "*/*"}, self._brief).data
@@ -176,6 +190,7 @@ class Kube:
                 preload_content=not stream,
             )
             self._metrics.requests.labels(response.status, method, self.host).inc()
+            self._clock = (response.headers.get("Date", ""), time.monotonic())
             if response.status < 300:
                 return response
             remedy = self.if_forbidden(method) if self.if_forbidden else None

@@ -50,9 +50,15 @@ def may_run_on(pod: Obj, node: Obj) -> bool:
     )
 
 
+def controller_of(pod: Obj) -> Obj | None:
+    return next(
+        (each for each in dig(pod, "metadata", "ownerReferences") or () if each.get("controller")), None
+    )
+
+
 def is_managed(pod: Obj) -> bool:
     """Say whether a controller would replace it."""
-    return any(owner.get("controller") for owner in dig(pod, "metadata", "ownerReferences") or ())
+    return bool(controller_of(pod))
 
 
 def has_finished(pod: Obj) -> bool:

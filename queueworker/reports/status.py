@@ -37,6 +37,8 @@ def status(
     # The roles report through Redis. While that is full they look as if they were not running.
     problems = [memory.full] if memory.full else [*_problems(processes, epochs)]
     warnings = [text for process in processes for text in process.warnings]
+    for reporter in (each for each in context.catalog.fleet_reporters if each.sync.enabled):
+        warnings += reporter.reminders(context.view_of(context.snapshots, pauses))
     if memory.eviction:
         (problems if memory.has_evicted else warnings).insert(0, memory.eviction)
     for cause, alike in groupby(sorted(stalls(context, states.values())), lambda stall: stall.cause):

@@ -43,10 +43,12 @@ def explanation(report: Report, catalog: "Catalog") -> Iterator[Line]:
         yield Line(0, f"{sync['sync']}: {sync['state']}{since}", "title")
         if sync["paused"]:
             yield Line(1, sync["paused"], "warn")
-        for reporter in catalog.node_reporters:
-            if reporter.sync and reporter.sync.name == sync["sync"]:
-                yield from reporter.explanation(sync)
-        yield from (Line(1, warning, "warn") for warning in sync["warnings"])
+        own = (part for part in catalog.node_reporters if part.sync and part.sync.name == sync["sync"])
+        told = [line for part in own for line in part.explanation(sync)]
+        for warning in sync["warnings"]:  # A hold, its Event and its stall often have the same words.
+            if not any(warning.lower() in line.text.lower() for line in told):
+                told.append(Line(1, warning, "warn"))
+        yield from told
         yield from (Line(1, f"wants to {e['action']} {e['object']}: {e['cause']}") for e in sync["pending"])
         if failure := sync["failure"]:
             yield Line(1, f"last error, after {failure['attempts']} attempts: {failure['error']}", "bad")
@@ -81,6 +83,10 @@ def entry_words(entry: Report, catalog: "Catalog") -> str:
 
 
 def deed_words(entry: Report) -> str:
+    if entry["action"] in ("halt", "halt-ended"):  # What follows a semicolon is the remedy.
+        return (
+            entry["cause"] if entry["action"] == "halt" else f"no longer so: {entry['cause'].split(';')[0]}"
+        )
     remark = f" ({entry['remark']})" if "remark" in entry else ""
     return (
         f"{entry['action']} {entry['object']}, by {_whom(entry)}: {entry['cause']}".removesuffix(": ")

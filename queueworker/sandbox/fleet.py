@@ -61,9 +61,10 @@ class Fleet:
         self.kube.request("DELETE", resource.path(name))
 
     def add_pod(self, name: str, node: str, metadata: Obj | None = None, **spec: object) -> Obj:
-        """Add a running pod. Without a grace period it goes at once, since no kubelet would finish it."""
+        """Add a running pod whose controller is not there. Without a grace period it goes at once."""
         defaults = {"containers": [{"name": "main", "image": "none"}], "terminationGracePeriodSeconds": 0}
-        named = {"namespace": "default", "name": name} | (metadata or {})
+        owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "uid": name, "controller": True}
+        named = {"namespace": "default", "name": name, "ownerReferences": [owner]} | (metadata or {})
         self.kube.create(PODS, {"metadata": named, "spec": defaults | {"nodeName": node} | spec})
         running = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
         return self.edit(f"default/{name}", {"status": running}, PODS, "status")

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import count
 
-from queueworker.agent.node_agents import NODE_AGENTS, REBOOT, open_order, seconds_left
+from queueworker.agent.node_agents import NODE_AGENTS, REBOOT, open_order, seconds_left, unfit_for
 from queueworker.formats.times import timestamp
-from queueworker.kube.objects import NODES, Obj, Resource, dig, name_of, pick
+from queueworker.kube.objects import NODES, PODS, Obj, Resource, dig, id_of, is_ready, name_of, pick
 from queueworker.world.clock import Clock
 from queueworker.world.cluster import Cluster
 
@@ -18,6 +19,10 @@ class Host:
     action_seconds: float = 120  # A reboot takes this long too.
     fails: bool = False  # The command of each action exits with an error.
     comes_back: bool = True  # Otherwise it stays down after a reboot.
+    daemons_seconds: float | None = (
+        20  # Its ready pods take this long to be so again after a reboot, or never.
+    )
+    clears_sentinel: bool = True
     started: list[str] = field(default_factory=list)
 
 
@@ -25,6 +30,7 @@ class Hosts:
     def __init__(self, cluster: Cluster, clock: Clock) -> None:
         self.all: dict[str, Host] = defaultdict(Host)
         self._cluster, self._clock = cluster, clock
+        self._boots = count(1)
         cluster.watchers.append(self._see)
 
     def start_agent(self, node: str, *, reboot_required: bool) -> Host:
@@ -41,6 +47,8 @@ class Hosts:
         agent, host = self._cluster.get(NODE_AGENTS, node), self.all[node]
         if not (order := open_order(agent)) or seconds_left(order, self._clock.now) <= 0:
             return
+        if unfit_for(order, self._cluster.get(NODES, node), dig(agent, "status", "bootID")):
+            return
         host.started.append(order["action"])
         started = {"state": "Started", "bootID": dig(agent, "status", "bootID"), "message": None}
         self._report(node, {"order": pick(order, "id", "action") | started})
@@ -56,8 +64,18 @@ class Hosts:
                 self._clock.after(host.action_seconds, partial(self.boot, node))
 
     def boot(self, node: str) -> None:
-        boot = {"bootID": f"boot-{len(self.all[node].started)}"}
-        self._report(node, boot | {"rebootRequired": False, "order": {"state": "Succeeded"}})
+        """At first the pods keep the status that they had, as they do until a kubelet reports anew."""
+        host, boot = self.all[node], {"bootID": f"boot-{next(self._boots)}"}
+        has_order = dig(self._cluster.get(NODE_AGENTS, node), "status", "order")
+        ending = {"order": {"state": "Succeeded"}} if has_order else {}
+        self._report(node, boot | {"rebootRequired": not host.clears_sentinel} | ending)
+        for pod in filter(is_ready, self._cluster.items(PODS, fieldSelector=f"spec.nodeName={node}")):
+            set_ready = partial(self._cluster.set_conditions, PODS, id_of(pod))
+            self._clock.after(1, partial(set_ready, [{"type": "Ready", "status": "False"}]))
+            if host.daemons_seconds is not None:
+                self._clock.after(
+                    1 + host.daemons_seconds, partial(set_ready, [{"type": "Ready", "status": "True"}])
+                )
         self._cluster.patch(NODES, node, {"status": {"nodeInfo": boot}})
         self._set_ready(node, "True")
 

@@ -22,7 +22,14 @@ from queueworker.kube.objects import (
     name_of,
     pick,
 )
-from queueworker.kube.scheduling import has_finished, is_cordoned, is_managed, may_run_on, selects
+from queueworker.kube.scheduling import (
+    controller_of,
+    has_finished,
+    is_cordoned,
+    is_managed,
+    may_run_on,
+    selects,
+)
 from queueworker.world.clock import Clock
 from queueworker.world.cluster import Cluster
 
@@ -83,8 +90,19 @@ class Workloads:
         elif resource == PODS:
             for budget in self._budgets_of(new or old or {}):
                 self._recount(budget)
+            self._count_ready(new or old or {})
         elif resource == DISRUPTION_BUDGETS and new and new["spec"] != dig(old, "spec"):
             self._recount(new)
+
+    def _count_ready(self, pod: Obj) -> None:
+        """Keep the status of the pod's owner, if that is an object here."""
+        if owner := controller_of(pod):
+            namespace = pod["metadata"]["namespace"]
+            resource, id = Resource("apps/v1", f"{owner['kind'].lower()}s"), f"{namespace}/{owner['name']}"
+            if self._cluster.get(resource, id):
+                own = [each for each in self._cluster.items(PODS, namespace) if controller_of(each) == owner]
+                ready = sum(is_ready(each) and not is_deleting(each) for each in own)
+                self._cluster.patch(resource, id, {"status": {"readyReplicas": ready}})
 
     def _budgets_of(self, pod: Obj) -> list[Obj]:
         nearby = self._cluster.items(DISRUPTION_BUDGETS, pod["metadata"]["namespace"])
@@ -101,6 +119,7 @@ class Workloads:
             desired = _amount(spec.get("minAvailable", 0), len(pods))
         healthy = sum(map(is_ready, pods))
         status = {
+            "expectedPods": len(pods),
             "currentHealthy": healthy,
             "desiredHealthy": max(desired, 0),
             "disruptionsAllowed": max(healthy - desired, 0),

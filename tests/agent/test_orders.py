@@ -9,6 +9,7 @@ from queueworker.agent.node_agents import NODE_AGENTS, open_order
 from queueworker.formats.times import timestamp, utcnow
 from queueworker.kube.objects import CRDS, PODS, dig, labels_of, uid_of
 from tests.faults.checker import order_violations
+from tests.faults.world import ROLE
 from tests.support.maintenance import History, config_text, cycle, go, state_of, use
 from tests.support.names import IN_MAINTENANCE, OPERATIONAL
 from tests.support.rig import until
@@ -22,7 +23,7 @@ def use_reboots(rig, *more, action="reboot", timeout="5m", due="rebootRequired",
         "failed": ("actionFailed", None),
     }
     triggers = {
-        "run": ("runOnNode", {"action": action, "timeout": timeout}),
+        "run": ("runOnNode", {"action": action, "timeout": timeout, "settle": "1s"}),
         "mark": ("alterLabel", {"key": "ran"}),
     }
     profile = cycle("room && !stop", enter="drain && run && mark", leave="!due", on_leave="uncordon")
@@ -259,3 +260,23 @@ def test_without_the_crd_a_file_that_needs_it_is_told_what_to_apply(rig):
     rig.api().set_working("n")
     rig.cli("install")
     until(lambda: rig.kube.get(CRDS, str(NODE_AGENTS)) and not rig.queue().failing)
+
+
+def test_a_sentinel_that_cannot_tell_keeps_its_last_answer(rig, agents):
+    rig.fleet.add_node("n")
+    code = rig.directory / "code"
+    code.write_text("0")
+    agents.start("n", f"--sentinel-command=exit $(cat {code})")
+    until(lambda: agents.status("n", "rebootRequired"))
+    code.write_text("127")
+    until(lambda: agents.status("n", "problem"))
+    assert agents.status("n", "rebootRequired")
+
+
+def test_an_agent_whose_clock_is_hours_ahead_still_obeys(rig, agents):
+    host = ordered_while_away(rig, agents)
+    agents.stop("n")
+    env = {"KUBECONFIG": str(agents.kubeconfig("n")), "REDIS_URL": "", "SKEW": "36000"}
+    rig.spawn(*host.agent_arguments(), env=env, program=ROLE)
+    until(lambda: is_through(rig))
+    assert host.reboot_count == 1

@@ -41,6 +41,8 @@ OTHER_VALUES = {
     "maintenance.file": None,
     "maintenance.maxNotReady": "100%",
     "maintenance.overdueAfter": "2h",
+    "maintenance.verifyWithin": "5m",
+    "maintenance.guardsOff": ["repeats"],
     "maintenance.conditions": True,
     "maintenance.defaultProfiles": ["default", "default"],
     "watcher.resync": "1h",

@@ -87,7 +87,7 @@ def test_visits_outlive_their_node_redis_and_every_pod(rig):
 
     morning = rig.cli("rollout", "--since", "12h", env=NO_REDIS).splitlines()
     assert morning[0].startswith("What went wrong since ")
-    assert morning[2].endswith("b: interrupted: its Node was deleted")
+    assert any(line.endswith("b: interrupted: its Node was deleted") for line in morning[1:3])
     table = rig.cli("rollout", "--since", "30d", "-o", "csv", env=NO_REDIS)
     rows = list(csv.DictReader(StringIO(table)))
     assert len(rows) == len(visits) == len(table.splitlines()) - 1

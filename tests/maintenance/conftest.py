@@ -1,10 +1,12 @@
 from contextlib import closing
+from datetime import timedelta
 
 import pytest
 import yaml
 
 from tests.support.maintenance import config_text
 from tests.support.memory import Memory
+from tests.support.nights import EXAMPLES, MASTER, ZONE, add_due
 from tests.support.receiver import Receiver
 
 
@@ -31,3 +33,24 @@ def world(tmp_path):
 def receiver():
     with closing(Receiver()) as receiver:
         yield receiver
+
+
+@pytest.fixture
+def nightly(world):
+    return world((EXAMPLES / "nightly-reboots.yaml").read_text())
+
+
+@pytest.fixture
+def patch_night(world, monkeypatch):
+    """The example without Prometheus, as its first lines describe. It begins just before the window opens."""
+    for variable in ("PROMETHEUS_URL", "SLACK_HOOK"):
+        monkeypatch.setenv(variable, "http://127.0.0.1")
+    text = (
+        (EXAMPLES / "patch-night.yaml").read_text().replace(" && no_alerts", "").replace(" || !no_alerts", "")
+    )
+    night = world(text, settings={"defaultProfiles": ["reboots", "requests"]})
+    night.now += timedelta(hours=9, minutes=50)
+    add_due(night, {f"master-{zone}": {ZONE: zone, MASTER: ""} for zone in "abc"})
+    add_due(night, {f"worker-{zone}{number}": {ZONE: zone} for zone in "abc" for number in "12"})
+    add_due(night, {"canary": {ZONE: "a", "example.com/canary": "true"}})
+    return night

@@ -20,11 +20,8 @@ DRAINED = {"drained": ("alterLabel", {"key": "drained"})}
 
 
 def owned_by(kind, owner):
-    return {
-        "ownerReferences": [
-            {"apiVersion": "apps/v1", "kind": kind, "name": name_of(owner), "uid": uid_of(owner)}
-        ]
-    }
+    reference = {"apiVersion": "apps/v1", "kind": kind, "name": name_of(owner), "uid": uid_of(owner)}
+    return {"ownerReferences": [reference | {"controller": True}]}
 
 
 def workload(rig, kind, metadata=None, **spec):
@@ -87,6 +84,8 @@ def test_a_real_disruption_budget_blocks_and_an_uncordon_stops_the_drain(rig):
     spec = {"minAvailable": 1, "selector": {"matchLabels": {"app": "db"}}}
     rig.kube.create(BUDGETS, {"metadata": {"namespace": "default", "name": "quorum"}, "spec": spec})
     rig.fleet.add_node("n", DUE)
+    rig.fleet.add_node("elsewhere")
+    rig.fleet.edit("elsewhere", {"spec": {"taints": None}})
     rig.fleet.add_pod("db-0", "n", {"labels": {"app": "db"}})
     until(lambda: rig.kube.get(BUDGETS, "default/quorum")["status"]["currentHealthy"])
     rig.start()

@@ -4,7 +4,9 @@ import re
 
 import pytest
 
-from queueworker.kube.objects import PODS, Resource, condition_of, dig, name_of
+from queueworker.kube.failures import KubeError
+from queueworker.kube.objects import NAMESPACES, PODS, Resource, condition_of, dig, name_of
+from queueworker.syncs.maintenance.record import NodeRecord
 from tests.support.draining import (
     DUE,
     OWNED,
@@ -17,7 +19,7 @@ from tests.support.draining import (
     run_scheduler,
     use_drain,
 )
-from tests.support.maintenance import state_of
+from tests.support.maintenance import cycle, state_of
 from tests.support.names import IN_MAINTENANCE, OPERATIONAL
 from tests.support.rig import BUDGETS, own_rig, until
 
@@ -37,7 +39,7 @@ def finish(rig, pod):
 @pytest.mark.server
 def test_beside_kubectl_with_the_real_scheduler_and_controllers():
     with own_rig() as rig:
-        use_drain(rig, skipPods="app=storage", maintenance={"conditions": True})
+        use_drain(rig, skipPods="app=storage", protect=[], maintenance={"conditions": True})
         run_scheduler(rig)
         before = {}
         for node in ("ours", "theirs"):
@@ -47,7 +49,7 @@ def test_beside_kubectl_with_the_real_scheduler_and_controllers():
             rig.fleet.add_pod(f"storage-{node}", node, {"labels": {"app": "storage"}})
             rig.fleet.add_pod(f"mirror-{node}", node, {"annotations": {"kubernetes.io/config.mirror": "x"}})
             for name in (f"bare-{node}", f"job-{node}"):
-                rig.fleet.add_pod(name, node)
+                rig.fleet.add_pod(name, node, {"ownerReferences": []})
             finish(rig, f"job-{node}")
             before[node] = {name for name in pods(rig) if node in name}
         rig.fleet.label("ours", DUE)
@@ -254,3 +256,44 @@ def test_no_pods_holds_a_node_until_its_job_has_finished(rig):
     finish(rig, "batch")
     until(lambda: drained(rig))
     assert list(map(name_of, rig.kube.items(PODS))) == []
+
+
+def test_an_in_tree_volume_of_a_pod_that_stays_is_known_under_its_csi_name(world):
+    drain = ("eviction", {"action": "drain", "waitForVolumes": True, "skipPods": "app=storage"})
+    world = world({"default": cycle(enter="drain")}, triggers={"drain": drain})
+    volume = {"awsElasticBlockStore": {"volumeID": "aws://eu-west-1a/vol-1"}}
+    world.cluster.save(Resource("v1", "persistentvolumes"), {"metadata": {"name": "pv"}, "spec": volume})
+    claim = {"metadata": {"namespace": "default", "name": "data"}, "spec": {"volumeName": "pv"}}
+    world.cluster.save(Resource("v1", "persistentvolumeclaims"), claim)
+    mounts = [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]
+    world.add_pod("storage", "n", {"labels": {"app": "storage"}}, volumes=mounts)
+    world.add("n", DUE)
+    for disks, is_drained in ((["vol-1", "vol-2"], False), (["vol-1"], True)):
+        attached = [{"name": f"kubernetes.io/csi/ebs.csi.aws.com^{disk}"} for disk in disks]
+        world.edit("n", {"status": {"volumesAttached": attached}})
+        world.play(30)
+        assert NodeRecord.read(world.node()).is_drained == is_drained
+
+
+def test_a_pod_whose_namespace_is_being_deleted_is_waited_for(rig):
+    use_drain(rig)
+    rig.fleet.add_node("n", DUE)
+    rig.kube.create(NAMESPACES, {"metadata": {"name": "leaving"}})
+    spec = {"nodeName": "n", "containers": [{"name": "c", "image": "i"}], "terminationGracePeriodSeconds": 0}
+    rig.kube.create(PODS, {"metadata": {"namespace": "leaving", "name": "web"} | OWNED, "spec": spec})
+    rig.fleet.delete("leaving", NAMESPACES)
+
+    def refuses_new_objects():
+        try:
+            rig.kube.request(
+                "POST", "/api/v1/namespaces/leaving/configmaps?dryRun=All", {"metadata": {"name": "x"}}
+            )
+        except KubeError:
+            return True
+
+    until(refuses_new_objects)
+    rig.start()
+    assert "is being deleted" in until(lambda: rig.events("DrainBlocked"))[0]["message"]
+    assert rig.queue().failing == {}
+    rig.fleet.delete("leaving/web", PODS)
+    until(lambda: drained(rig))

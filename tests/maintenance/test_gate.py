@@ -30,8 +30,8 @@ def no_fire(now):
 def guarded(world, monkeypatch):
     def build(deed, guard=no_fire):
         monkeypatch.setattr(guards, "GUARDS", [*guards.GUARDS, (guard, {deed})])
-        profile = cycle("due || asked", enter="drain && reboot")
-        built = world({"default": profile}, CHECKS, REBOOT, conditions=True)
+        profile = cycle("(due || asked) && room", enter="drain && reboot")
+        built = world({"default": profile}, CHECKS | ROOM, REBOOT, conditions=True)
         built.add("n", {"due": ""})
         built.add_pod("web", "n")
         built.hosts.start_agent("n", reboot_required=True)
@@ -110,7 +110,7 @@ def test_a_master_waits_for_its_budget_and_not_for_being_no_master(world):
 
 
 def test_a_node_whose_pods_may_be_back_is_not_rebooted_though_its_drain_was_renamed(world):
-    world = world({"default": cycle(enter="drain && reboot")}, None, REBOOT)
+    world = world({"default": cycle("room", enter="drain && reboot")}, ROOM, REBOOT)
     world.add("n", {"due": ""})
     world.play(10)
     world.edit("n", {"metadata": {"annotations": {DRAINED: "!former_drain"}}})

@@ -37,14 +37,14 @@ def test_it_is_judged_once_more_before_the_chain_goes_on(world):
     assert "marked" not in labels_of(world.node())
 
 
-def test_a_check_that_fails_holds_the_chain_unless_it_makes_no_difference(world):
+def test_a_check_that_fails_holds_up_neither_the_chain_nor_a_way_out_that_does_not_need_it(world):
     world = world(stoppable("stop || broken"), STOP | {"broken": ("clusterSemver", {"key": "v"})}, MARK)
     world.add("n", DUE | {"v": "1.0.0"})
     while CHAINS not in annotations_of(world.node()):
         world.step()
     world.edit("n", {"metadata": {"labels": {"v": None}}})
-    assert "the label v is missing" in world.step().error
-    assert "marked" not in labels_of(world.node())
+    assert "the label v is missing" in world.step().warnings[0].message
+    assert "marked" in labels_of(world.node())
     world.edit("n", {"metadata": {"labels": {"stop": ""}}})
     world.step()
     assert state_of(world.node()) == REQUIRED
@@ -80,8 +80,9 @@ def test_an_optional_notifier_is_retried_and_holds_nothing_back(world):
 
 def test_triggers_wait_if_a_node_drained_earlier_was_uncordoned(world):
     profile = cycle("stop", enter="mark")
-    profile[REQUIRED]["enter"] = "drain"
-    world = world({"default": profile}, STOP, MARK)
+    profile[OPERATIONAL]["transitions"] = [go("due && turn", REQUIRED, "drain")]
+    turn = ("stagger", {"duration": "1h", "leaseName": "turn", "leaseNamespace": "default"})
+    world = world({"default": profile}, STOP | {"turn": turn}, MARK)
     world.add("n", DUE)
     world.settle()
     world.edit("n", {"spec": {"unschedulable": None}, "metadata": {"labels": {"stop": ""}}})

@@ -39,12 +39,11 @@ def test_every_problem_is_reported_with_its_line():
     loaded = load(BROKEN.encode(), "f")
     expected = [
         (1, "error", "1h30m or 3d"),
-        (1, "warning", "intervals.notify: unknown key"),
         (4, "error", 'did you mean "hasLabel"'),
         (5, "error", "not a duration"),
         (6, "error", "checkHypervisor is specific to SAP"),
+        (7, "error", 'did you mean "groupBy"'),
         (7, "error", "not a limit"),
-        (7, "warning", 'did you mean "groupBy"'),
         (9, "error", "schedule.type: required"),
         (11, "error", "NO_SUCH_VARIABLE is not set"),
         (11, "error", "no field .Nope"),
@@ -154,8 +153,7 @@ def test_validate_checks_the_settings_their_file_and_a_plugin(rig, tmp_path):
     checks = {"outdated": ("kernelIsNot", {"wantedVersion": "6.12.4"})}
     (tmp_path / "m.yaml").write_text(config_text({"default": cycle("outdated")}, checks))
     rig.configure(maintenance={"file": "m.yaml"})
-    assert 'unknown check type "kernelIsNot"' in rig.cli("work", code=2)
-    rig.cli("validate", code=2)
+    assert 'unknown check type "kernelIsNot"' in rig.cli("validate", code=2)
 
     rig.env["PYTHONPATH"] = str(tmp_path)
     assert json.loads(rig.cli("validate", "-o", "json", env={"KUBECONFIG": "", "REDIS_URL": ""}))["valid"]
@@ -207,9 +205,12 @@ def test_a_profile_that_no_label_can_name_warns():
 
 def test_warnings_fail_a_strict_validation_and_show_in_status(rig):
     use(
-        rig, config_text({"default": cycle("room")}, {"room": ("maxMaintenance", {"max": 1, "groupby": "z"})})
+        rig,
+        config_text(
+            {"default": cycle("room")}, {"room": ("maxMaintenance", {"max": 1, "profile": "defualt"})}
+        ),
     )
     assert "Valid" in rig.cli("validate")
     rig.cli("validate", "--strict", code=2)
     rig.start("work")
-    assert 'unknown key (did you mean "groupBy"?)' in rig.cli("status")
+    assert 'did you mean "default"?' in rig.cli("status")

@@ -3,15 +3,13 @@
 from collections import Counter
 from datetime import timedelta
 from itertools import groupby
-from pathlib import Path
 from random import Random
 
 import pytest
 
 from queueworker.agent.node_agents import NODE_AGENTS, open_order
-from queueworker.contract import CONFIG_MAP, Key
+from queueworker.contract import Key
 from queueworker.kube.objects import (
-    CONFIG_MAPS,
     DISRUPTION_BUDGETS,
     NODES,
     PODS,
@@ -19,7 +17,6 @@ from queueworker.kube.objects import (
     labels_of,
     name_of,
 )
-from queueworker.syncs.maintenance.record import NodeRecord
 from tests.support.maintenance import config_text, cycle, go
 from tests.support.names import (
     CHAINS,
@@ -32,64 +29,14 @@ from tests.support.names import (
     REQUIRED,
     STATE_LABEL,
 )
-
-EXAMPLES = Path(__file__).parents[2] / "docs/examples"
-ZONE, MASTER = "topology.kubernetes.io/zone", "node-role.kubernetes.io/control-plane"
-HOUR = 3600
-
-
-def add_due(world, nodes):
-    for name, labels in nodes.items():
-        world.add(name, labels)
-        world.hosts.start_agent(name, reboot_required=True)
-
-
-def visits(world):
-    found = [
-        (visit, name_of(node)) for node in world.cache.all(NODES) for visit in NodeRecord.read(node).visits
-    ]
-    return sorted(found, key=lambda pair: pair[0].admitted)
-
-
-def reboots(world):
-    return {name: len(world.hosts.all[name].started) for name in world.cache.ids(NODES)}
-
-
-def stalls(world):
-    return [stall.text for plan in world.plans.values() for stall in plan.report.stalls]
-
-
-def pause(world, **scopes):
-    world.cluster.save(
-        CONFIG_MAPS, {"metadata": {"namespace": "queueworker", "name": CONFIG_MAP}, "data": scopes}
-    )
-
-
-@pytest.fixture
-def nightly(world):
-    return world((EXAMPLES / "nightly-reboots.yaml").read_text())
-
-
-@pytest.fixture
-def patch_night(world, monkeypatch):
-    """The example without Prometheus, as its first lines describe. It begins just before the window opens."""
-    for variable in ("PROMETHEUS_URL", "SLACK_HOOK"):
-        monkeypatch.setenv(variable, "http://127.0.0.1")
-    text = (
-        (EXAMPLES / "patch-night.yaml").read_text().replace(" && no_alerts", "").replace(" || !no_alerts", "")
-    )
-    night = world(text, settings={"defaultProfiles": ["reboots", "requests"]})
-    night.now += timedelta(hours=9, minutes=50)
-    add_due(night, {f"master-{zone}": {ZONE: zone, MASTER: ""} for zone in "abc"})
-    add_due(night, {f"worker-{zone}{number}": {ZONE: zone} for zone in "abc" for number in "12"})
-    add_due(night, {"canary": {ZONE: "a", "example.com/canary": "true"}})
-    return night
+from tests.support.nights import HOUR, ZONE, add_daemon, add_due, pause, reboots, stalls, visits
 
 
 def test_a_visit_goes_through_its_phases_in_order(nightly):
     nightly.now += timedelta(hours=11)
     add_due(nightly, {"n": {}})
     nightly.add_workload("web", ["n"])
+    add_daemon(nightly, "network", "n")
     phases = []
 
     def note_phase():
@@ -97,7 +44,7 @@ def test_a_visit_goes_through_its_phases_in_order(nightly):
             phases.append(plan.report.details["profiles"][0]["phase"])
 
     nightly.play(HOUR, until=note_phase)
-    story = "idle entering draining ordering acting acted entering idle"
+    story = "idle entering draining ordering acting acted verifying recovering entering idle"
     assert [phase for phase, _ in groupby(phases)] == story.split()
 
 
@@ -119,11 +66,12 @@ def test_a_fleet_too_large_for_one_night_is_finished_in_the_next(nightly):
 def test_a_drain_that_is_blocked_all_night_is_given_up_in_the_morning(nightly):
     nightly.now += timedelta(hours=16, minutes=45)
     add_due(nightly, {"n": {}})
+    nightly.add("spare")
     nightly.add_workload("db", ["n"], maxUnavailable=0)
     nightly.play(HOUR)
     [(visit, _)] = visits(nightly)
     assert (visit.ended, f"{visit.left:%H:%M}", nightly.node()["spec"]) == ("interrupted", "05:00", {})
-    assert (reboots(nightly), bool(nightly.cluster.get(PODS, "default/db-0"))) == ({"n": 0}, True)
+    assert (reboots(nightly)["n"], bool(nightly.cluster.get(PODS, "default/db-0"))) == (0, True)
 
 
 def test_a_patch_night_takes_the_canary_then_the_workers_by_zone_then_the_masters(patch_night):

@@ -76,7 +76,7 @@ def test_slack_escapes_node_text_but_not_the_template(send, receiver):
 def test_an_error_reply_fails(send, receiver, type, reply, problem):
     receiver.reply = lambda _: reply
     with pytest.raises(QueueworkerError, match=problem):
-        send(type, {"url": receiver.url, "hook": receiver.url, "channel": "c"})()
+        send(type, {"hook": receiver.url, "channel": "c"} if type == "slack" else {"url": receiver.url})()
 
 
 def test_an_error_page_cannot_echo_a_secret(send, receiver):

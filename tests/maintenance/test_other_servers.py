@@ -80,7 +80,10 @@ def test_a_call_that_cannot_work_fails_only_its_profile_and_shows_no_secret(rig,
     }
     receiver.reply = lambda path: replies.get(path.split("/")[1], (200, empty))
     checks = {name: query | {"url": f"{receiver.url}/{name}"} for name in replies}
-    checks |= {"bare": {"url": receiver.url}, "pasted": query | {"headers": {"X-Key": "“${TOKEN}”"}}}
+    doomed = {"bare": {"url": receiver.url}, "pasted": query | {"headers": {"X-Key": "“${TOKEN}”"}}}
+    use(rig, config_text({}, {name: ("prometheusInstant", config) for name, config in doomed.items()}))
+    refusal = rig.cli("validate", code=2)
+    assert all(text in refusal for text in ("bare: it has no query and no expr", "pasted: the header X-Key"))
     mail = {"address": "localhost", "from": "a@b", "to": "c@d", "subject": "s", "message": "m"}
     profiles = {name: cycle(f"{name} || !{name}") for name in checks} | {
         "mailed": cycle(),
@@ -99,17 +102,17 @@ def test_a_call_that_cannot_work_fails_only_its_profile_and_shows_no_secret(rig,
     assert {headers["Authorization"] for _, headers, _ in receiver.requests} == {f"Bearer {secret}"}
 
     # One failure that lasts is counted again and again.
-    until(lambda: (watcher.value("maintenance_controller_transition_failure_count", profile="bare") or 0) > 2)
+    until(lambda: (watcher.value("maintenance_controller_transition_failure_count", profile="echo") or 0) > 2)
     assert worker.value("controller_runtime_reconcile_errors_total", controller="maintenance") > 2
 
     said = [rig.cli("validate"), rig.cli("status")]
-    named = [
-        "bare: it has no query and no expr",
-        "portless: address is not HOST:PORT",
-        "pasted: the header X-Key",
+    assert all("portless: address is not HOST:PORT" in output for output in said)
+    said += [
+        refusal,
+        rig.cli("explain", "n"),
+        str(rig.events()),
+        *(each.log.read_text() for each in rig.processes),
     ]
-    assert [text for text, output in product(named, said) if text not in output] == []
-    said += [rig.cli("explain", "n"), str(rig.events()), *(each.log.read_text() for each in rig.processes)]
     rig.redis.config_set("rdbcompression", "no")
     said += [str(rig.context.rq_redis.dump(key)) for key in rig.redis.scan_iter()]
     assert "*** has expired" in str(said)
@@ -152,7 +155,10 @@ def test_a_trigger_loads_exactly_if_the_api_server_takes_its_edit(rig):
     for (kind, edit), (key, value) in product(edits.items(), pairs):
         if value and kind == "alterFinalizer":
             continue
-        text = config_text({}, triggers={"it": (kind, {"key": key, "value": "VALUE"})})
+        text = config_text(
+            {},
+            triggers={"it": (kind, {"key": key} | ({"value": "VALUE"} if kind != "alterFinalizer" else {}))},
+        )
         loads = load(text.replace("VALUE", json.dumps(value, ensure_ascii=False)).encode(), "f").config
         if (200 if loads else 422) != answer_to(edit(key, value)):
             disagreements.append((kind, key, value[:70]))

@@ -16,9 +16,9 @@ def test_explain_names_the_holders_and_what_blocks_a_drain(rig, busy_fleet):
         "c", {"queueworker.dev/config-source": '{"namespace":"queueworker","name":"x","uid":"u"}'}
     )
     rig.start()
-    until(lambda: rig.events("DrainBlocked") and rig.redis.hlen("qw:places") and rig.queue().failing)
+    until(lambda: rig.events("DrainBlocked") and rig.queue().failing)
+    waiter = until(lambda: [key for key in rig.redis.hkeys("qw:places") if "/" in key])[0].partition("/")[2]
     rig.settle()
-    waiter = rig.redis.hkeys("qw:places")[0].partition("/")[2]
     holders = ",".join(sorted(set("abcd") - {waiter}))
     text = rig.cli("explain", waiter)
     assert "profile default: maintenance-required since 2020-01-01" in text

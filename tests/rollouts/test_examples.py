@@ -73,7 +73,7 @@ def test_a_patch_night(rig, agents, receiver):
     until(lambda: rig.cli("requeue", "--all") and history.order())
     halt = "the rollout of reboots is halted: canary-b has been in maintenance for more than 8s"
     halt += "; see `queueworker explain canary-b`"
-    until(lambda: halt in rig.status()["problems"])
+    until(lambda: [text.startswith(halt) for text in rig.status()["problems"]] == [True])
     assert all(halt in rig.cli(*command) for command in (["explain", "w1-a"], ["rollout"]))
     assert (metrics.value("queueworker_rollout_halted"), history.order()) == (1, ["canary-b"])
     agents.all["canary-b"].comes_back = True

@@ -145,5 +145,6 @@ def test_a_request_that_cannot_be_met_says_why(rig):
     )
     ask(rig, "typo", "worker1")
     until(lambda: "no such node" in str(rig.kube.get(REQUESTS, "typo")))
-    with pytest.raises(ApiError, match="days as 24h"):
-        ask(rig, "long", duration="2d")
+    with pytest.raises(ApiError, match="duration"):
+        ask(rig, "long", duration="2 days")
+    ask(rig, "long", duration="2d")

@@ -18,7 +18,12 @@ CHECKS = {
 }
 PROFILE = cycle("open && turn && room", enter="drain && reboot", leave="!due", on_leave="uncordon")
 PROFILE[OPERATIONAL]["transitions"] = [go("due", REQUIRED)]
-FILE = config_text({"default": PROFILE}, CHECKS, {"reboot": ("runOnNode", {"action": "reboot"})})
+TRIGGERS = {
+    "reboot": ("runOnNode", {"action": "reboot"}),
+    "drain": ("eviction", {"action": "drain", "protect": []}),
+}
+FILE = config_text({"default": PROFILE}, CHECKS, TRIGGERS)
+BARE = {"ownerReferences": []}  # No controller runs beside this API server, so no pod is to be replaced.
 WAVES = {"a": "2", "b": "1", "c": "0"}
 DB = {"app": "db"}
 
@@ -49,9 +54,9 @@ def by_object(events):
 def in_memory(world):
     for name, wave in WAVES.items():
         world.add(name, {"wave": wave})
-        world.add_pod(f"web-{name}", name)
+        world.add_pod(f"web-{name}", name, BARE)
         world.hosts.start_agent(name, reboot_required=True)
-    world.add_pod("db", "b", {"labels": DB})
+    world.add_pod("db", "b", BARE | {"labels": DB})
     spec = {"minAvailable": "100%", "selector": {"matchLabels": DB}}
     world.cluster.save(DISRUPTION_BUDGETS, {"metadata": {"namespace": "default", "name": "db"}, "spec": spec})
     world.play(10)
@@ -74,9 +79,9 @@ def for_real(rig, agents):
     history = History(rig)
     for name, wave in WAVES.items():
         rig.fleet.add_node(name, {"wave": wave})
-        rig.fleet.add_pod(f"web-{name}", name)
+        rig.fleet.add_pod(f"web-{name}", name, BARE)
         agents.start(name).sentinel.touch()
-    rig.fleet.add_pod("db", "b", {"labels": DB})
+    rig.fleet.add_pod("db", "b", BARE | {"labels": DB})
     protect(rig, "db", DB)
     rig.start()
     until(lambda: len(history.now_in(REQUIRED)) == len(WAVES))

@@ -124,7 +124,13 @@ def test_install_run_every_sync_upgrade_and_uninstall(helm, render, tmp_path):
             "maxmemory-policy": "noeviction",
         }
 
-        owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "gone", "uid": "u"}
+        owner = {
+            "apiVersion": "apps/v1",
+            "kind": "ReplicaSet",
+            "name": "gone",
+            "uid": "u",
+            "controller": True,
+        }
         fleet.add_pod("slow", "rest", {"ownerReferences": [owner]}, terminationGracePeriodSeconds=1)
         mounts = [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]
         fleet.add_pod("storage", "rest", {"ownerReferences": [owner | {"kind": "DaemonSet"}]}, volumes=mounts)

@@ -13,7 +13,9 @@ from tests.support.rig import BUDGETS, until
 DUE = {"due": ""}
 DEPLOYMENTS = Resource("apps/v1", "deployments")
 OWNED = {
-    "ownerReferences": [{"apiVersion": "v1", "kind": "Thing", "name": "t", "uid": "u", "controller": True}]
+    "ownerReferences": [
+        {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "t", "uid": "u", "controller": True}
+    ]
 }
 
 
@@ -52,12 +54,11 @@ def protect(rig, name, labels):
     rig.kube.create(BUDGETS, {"metadata": {"namespace": "default", "name": name}, "spec": spec})
 
 
-def run_scheduler(rig):
+def run_scheduler(rig, *more):
     argv = [program("kube-scheduler"), f"--kubeconfig={rig.cluster.kubeconfig}", "--leader-elect=false"]
     rig.enter_context(running([*argv, "--secure-port=0"], rig.directory / "scheduler.log"))
-    rig.enter_context(
-        rig.cluster.controllers("deployment-controller,replicaset-controller,disruption-controller")
-    )
+    names = ("deployment", "replicaset", "disruption", *more)
+    rig.enter_context(rig.cluster.controllers(",".join(f"{name}-controller" for name in names)))
 
 
 def add_roomy_node(rig, name, labels=None):
@@ -66,11 +67,12 @@ def add_roomy_node(rig, name, labels=None):
     rig.fleet.edit(name, {"status": {"capacity": room, "allocatable": room}}, subresource="status")
 
 
-def deploy(rig, name, replicas=1, **pod):
+def deploy(rig, name, replicas=1, resource=DEPLOYMENTS, **pod):
     spec = {"containers": [{"name": "c", "image": "i"}], "terminationGracePeriodSeconds": 0} | pod
     template = {"metadata": {"labels": {"app": name}}, "spec": spec}
-    wanted = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}
-    rig.kube.create(DEPLOYMENTS, {"metadata": {"namespace": "default", "name": name}, "spec": wanted})
+    wanted = {"selector": {"matchLabels": {"app": name}}, "template": template}
+    wanted |= {} if resource.plural == "daemonsets" else {"replicas": replicas}
+    rig.kube.create(resource, {"metadata": {"namespace": "default", "name": name}, "spec": wanted})
     until(
         lambda: (
             len([p for p in rig.kube.items(PODS, labelSelector=f"app={name}") if "nodeName" in p["spec"]])

@@ -5,12 +5,13 @@ from datetime import UTC, datetime, timedelta
 from queueworker import registry
 from queueworker.contract.actions import Obstacle
 from queueworker.contract.key import Key
-from queueworker.kube.objects import DISRUPTION_BUDGETS, NODES, PODS
+from queueworker.kube.objects import DISRUPTION_BUDGETS, NODES, PODS, Resource
 from queueworker.kube.patches import merged
 from queueworker.world.workloads import RUNNING
 from queueworker.world.world import World
 from tests.support.maintenance import holders
 
+REPLICA_SETS = Resource("apps/v1", "replicasets")
 A_MONDAY_NOON = datetime(2026, 3, 9, 12, tzinfo=UTC)
 
 
@@ -38,13 +39,16 @@ class Memory(World):
         self.cluster.save(NODES, merged({}, node | fields))
 
     def add_pod(self, name, node, metadata=None, **spec):
-        metadata = {"namespace": "default", "name": name} | (metadata or {})
+        owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "uid": name, "controller": True}
+        metadata = {"namespace": "default", "name": name, "ownerReferences": [owner]} | (metadata or {})
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "status": RUNNING}
         self.cluster.save(PODS, pod | {"spec": {"nodeName": node} | spec})
 
     def add_workload(self, name, nodes, **budget):
         """One pod on each of the nodes, under a PodDisruptionBudget if its spec is given."""
         owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "uid": name, "controller": True}
+        spec = {"replicas": len(nodes), "selector": {"matchLabels": {"app": name}}, "template": {}}
+        self.cluster.save(REPLICA_SETS, {"metadata": {"namespace": "default", "name": name}, "spec": spec})
         for number, node in enumerate(nodes):
             self.add_pod(f"{name}-{number}", node, {"labels": {"app": name}, "ownerReferences": [owner]})
         if budget:

@@ -144,7 +144,7 @@ class Rig(ExitStack):
             stdout, stderr = (output.read_text() for output in outputs)
         assert exited_with == code, stdout + stderr
         assert "Traceback" not in stderr
-        return stderr if code else stdout
+        return (stderr or stdout) if code else stdout
 
     def json(self, *arguments):
         return json.loads(self.cli(*arguments, "-o", "json"))
@@ -242,6 +242,7 @@ class Rig(ExitStack):
         for process in self.processes:  # pytest shows this if the test failed
             print(f"--- {process.log.name}", *process.log.read_text().splitlines()[-25:], sep="\n")
         kinds = ("pods", "poddisruptionbudgets", "events", "leases", "configmaps")
+        kinds += ("deployments", "replicasets", "statefulsets", "daemonsets", "controllerrevisions")
         namespaced = map("/".join, product(kinds, ("default", "queueworker")))
         self.cluster.wipe("minions", "queueworker.dev", *namespaced)  # etcd has Nodes under their old name.
         with suppress(NotFound):

@@ -17,7 +17,7 @@ class DecidingRole(Role):
         self._syncs = list(context.catalog.syncs.values())
         self._keeping, self._pausing = Backoff("history", self.stop, longest=5), Backoff("restore", self.stop)
         for sync in self._syncs:
-            sync.files.in_force()  # A bad file stops the start: there is no last good one to fall back on.
+            sync.files.in_force()  # This reads the files, and may refuse the start.
 
     def begin(self) -> None:
         self.in_background(Backoff("reload", self.stop), self._reload, _LOOK_EVERY)

@@ -12,6 +12,7 @@ from queueworker.engine.process.context import Context
 from queueworker.formats import yamlfile
 from queueworker.kube.failures import KubeError
 from queueworker.kube.objects import CONFIG_MAPS, dig
+from queueworker.kube.patches import merged
 
 _NAME = "queueworker-in-force"
 
@@ -51,6 +52,7 @@ class Publisher:
         if (term, data) != self._published:
             metadata = {"namespace": context.settings.namespace, "name": _NAME}
             current = context.kube.get(CONFIG_MAPS, "/".join(metadata.values())) or {"metadata": metadata}
-            if current.get("data") != data:
-                context.kube.save(CONFIG_MAPS, current | {"data": data})
+            # If our file has never loaded, the last good one stays.
+            if (wanted := merged(current, {"data": data})) != current:
+                context.kube.save(CONFIG_MAPS, wanted)
             self._published = (term, data)

@@ -41,6 +41,10 @@ def _what_blocks(error: ApiError, pod: Obj) -> Blocked | None:
     if "more than one PodDisruptionBudget" in error.message:
         return Blocked(disruptions.several_select(pod), is_ambiguous=True)
     for cause in error.details.get("causes") or ():
+        if cause.get("reason") == "NamespaceTerminating":
+            return Blocked(
+                f"its namespace {pod['metadata']['namespace']} is being deleted, and takes it along"
+            )
         if cause.get("reason") == "DisruptionBudget":
             found = re.search(r"budget (\S+)", cause.get("message", ""))
             name = found[1] if found else "?"

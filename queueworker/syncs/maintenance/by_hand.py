@@ -2,38 +2,117 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
 
 from queueworker.agent.node_agents import NODE_AGENTS
 from queueworker.contract import moment
 from queueworker.controls.people import UNCONFIRMED, note, who
+from queueworker.engine.process import in_force
 from queueworker.engine.process.context import Context
 from queueworker.errors import QueueworkerError, UsageError, did_you_mean
 from queueworker.formats.times import format_duration, utcnow
 from queueworker.kube.client import MERGE, Kube
 from queueworker.kube.failures import Conflict, NotFound
-from queueworker.kube.objects import MANAGER, NODES, Obj, condition_of, digest, name_of
+from queueworker.kube.objects import CONFIG_MAPS, MANAGER, NODES, Obj, condition_of, digest, name_of
+from queueworker.reports.fleet import current_view
+from .checks import skips
 from .checks.requested import NO_CRD, REQUESTS, seconds_left
-from .machine import requests
-from .record import NodeRecord, deeds
+from .checks.skips import EXCEPTIONS, Skip, how_to_skip
+from .gate import MOST_ORDERS, Deed, Inputs, holds_before
+from .machine import moves, requests
+from .machine.phases import Phase
+from .record import Draft, NodeRecord, deeds, stubs
+from .sync import MaintenanceSync
 from .work import order_id
 
 _NO_ANSWER = "No answer yet. Is queueworker running, with a maintenance file, and not paused?"
 
 
-def retry(context: Context, name: str, reason: str) -> str:
-    """The request names the order that failed, so that asking twice still runs the action once."""
+def retry(context: Context, name: str, reason: str) -> tuple[str | None, str]:
+    """Give the failed trigger, if there is one, and what will happen. Asking twice has the effect of once."""
     node = _find(kube := context.kube, name)
-    failed = [(profile, chain) for profile, chain in NodeRecord.read(node).chains.items() if chain.failed]
-    if not failed:
+    record = NodeRecord.read(node)
+    failed = [(profile, chain) for profile, chain in record.chains.items() if chain.failed_action]
+    if failed:
+        id, trigger = order_id(node, *failed[0]), failed[0][1].triggers[0]
+    elif record.standing.still_due or len(record.standing.orders) >= MOST_ORDERS:
+        id, trigger = record.standing.retry_id, None
+    elif any(chain.failed for chain in record.chains.values()):
+        remedy = f"it goes on by itself once that is mended, or {how_to_skip(name)} gives it up"
+        raise QueueworkerError(f"it is the verification of {name} that has failed, and no action; {remedy}")
+    else:
         raise QueueworkerError(f"no action has failed on {name}; see `queueworker explain {name}`")
     if not kube.get(NODE_AGENTS, name):
         raise QueueworkerError(f"no agent has reported from {name}; start `queueworker agent` there first")
-    profile, chain = failed[0]
-    kube.request(
-        "PATCH", NODE_AGENTS.path(name), {"spec": {"retry": (order := order_id(node, profile, chain))}}, MERGE
-    )
-    note(context, deeds.retried(name, order, by=who(kube), cause=reason[:1000]))
-    return chain.triggers[0]
+    outlook = _after_a_retry(context, node, failed[0][0]) if failed else "may be rebooted again, in its turn"
+    kube.request("PATCH", NODE_AGENTS.path(name), {"spec": {"retry": id}}, MERGE)
+    note(context, deeds.retried(name, id, by=who(kube), cause=reason[:1000]))
+    return trigger, outlook
+
+
+def _after_a_retry(context: Context, node: Obj, profile: str) -> str:
+    sync = next(each for each in context.catalog.all if isinstance(each, MaintenanceSync))
+    draft = Draft.of(node)
+    chain = replace(draft.record.chains[profile], failed=None)
+    again = f"run {chain.triggers[0]} again"
+    in_force.lend(context, always=context.is_outside)
+    try:
+        inputs = Inputs(sync.files.config, current_view(context, [sync]), draft, {})
+        now = inputs.of_profile(
+            profile, draft.keeping(draft.record.with_chain(profile, chain)), in_maintenance=True
+        )
+        if winner := moves.choose(now, moves.interrupts(now, Phase.ORDERING, None), interrupting=True).winner:
+            way = winner.transition
+            return (
+                f'will not {again}: "{way.check.text}" holds now, so it is handed back and becomes {way.next}'
+            )
+        hold = next(
+            (hold for hold in holds_before(Deed.ORDER, now) if hold.name not in ("record", "stub")), None
+        )
+    except (QueueworkerError, KeyError) as error:
+        return f"will {again}, unless an interrupt or a guard says otherwise (cannot tell from here: {error})"
+    return f"will {again}, but for now {hold.cause}" if hold else f"will {again}"
+
+
+def skip(context: Context, node: str, reason: str, duration: float) -> Skip:
+    """It replaces the node's earlier skips."""
+    kube, user = context.kube, who(context.kube)
+    if not 1 <= duration <= 366 * 86400:
+        raise UsageError("--for must be from 1s to 366d")
+    earlier = _exceptions_of(kube, node)
+    config_maps = () if earlier else kube.heads(CONFIG_MAPS, context.settings.namespace)
+    if not (earlier or any(stubs.is_named_for(node, each) for each in config_maps)):
+        _find(kube, node)
+    spec = {"type": "Skip", "nodeName": node, "reason": reason[:1000], "requestor": user[:253]}
+    spec["duration"] = format_duration(duration, with_days=True)
+    metadata = {"generateName": f"skip-{node[:50].rstrip('.-')}-"}
+    head = {"apiVersion": EXCEPTIONS.api_version, "kind": "MaintenanceException", "metadata": metadata}
+    created = kube.create(EXCEPTIONS, head | {"spec": spec})
+    _end(context, earlier, by=user, cause="a new skip replaces it")
+    note(context, deeds.began(created, MANAGER) | {"time": moment(utcnow())})
+    return skips.standing([created], datetime.min.replace(tzinfo=UTC))[0]
+
+
+def end_skip(context: Context, node: str, reason: str) -> None:
+    if not (found := _exceptions_of(context.kube, node)):
+        raise QueueworkerError(f'"{node}" is not skipped; `queueworker status` lists those that are')
+    _end(context, found, by=who(context.kube), cause=reason[:1000])
+
+
+def _exceptions_of(kube: Kube, node: str) -> list[Obj]:
+    try:
+        return [each for each in kube.items(EXCEPTIONS) if each["spec"]["nodeName"] == node]
+    except NotFound as error:
+        raise QueueworkerError(skips.NO_CRD) from error
+
+
+def _end(context: Context, exceptions: list[Obj], **who_and_why: str) -> None:
+    for each in exceptions:
+        with suppress(NotFound):
+            context.kube.request("DELETE", EXCEPTIONS.path(name_of(each)))
+            note(context, deeds.ended(each, **who_and_why))
 
 
 def take(context: Context, node: str, reason: str, duration: float | None) -> tuple[str, str]:
@@ -46,7 +125,7 @@ def take(context: Context, node: str, reason: str, duration: float | None) -> tu
         if seconds_left(existing, utcnow()) > 0:
             return name, "unchanged"
         kube.request("DELETE", REQUESTS.path(name))
-        note(context, deeds.released(existing, by=user, cause="it had lapsed"))
+        note(context, deeds.ended(existing, by=user, cause="it had lapsed"))
     spec = {"nodeName": node, "reason": reason[:1000], "requestor": user[:253]}
     spec |= {"duration": format_duration(duration)} if duration else {}
     head = {"apiVersion": REQUESTS.api_version, "kind": "MaintenanceRequest", "metadata": {"name": name}}
@@ -56,7 +135,7 @@ def take(context: Context, node: str, reason: str, duration: float | None) -> tu
         raise QueueworkerError(NO_CRD) from error
     except Conflict:
         return name, "unchanged"
-    note(context, deeds.taken(created, MANAGER) | {"time": moment(utcnow())})
+    note(context, deeds.began(created, MANAGER) | {"time": moment(utcnow())})
     return name, "created"
 
 
@@ -94,7 +173,7 @@ def release(context: Context, node: str, reason: str) -> Obj:
         theirs = [f"there is {other}; `kubectl delete maintenancerequest` removes it" for other in others]
         raise QueueworkerError("\n".join([f'you have no request for "{node}"{suggestion}', *theirs]))
     kube.request("DELETE", REQUESTS.path(own))
-    note(context, deeds.released(found[own], by=user, cause=reason[:1000]))
+    note(context, deeds.ended(found[own], by=user, cause=reason[:1000]))
     return {"released": own, "others": others}
 
 

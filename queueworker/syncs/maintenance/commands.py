@@ -20,15 +20,50 @@ PAUSE_OPTION = click.Option(["--profile"], metavar="NAME", help="Only this maint
 @options.output
 @options.changing
 def retry(context: "options.Context", node: str, reason: str, output: str) -> None:
-    """Order a node's failed action again. It needs no Redis.
+    """Order a node's failed action again, or let a node go that was rebooted too often.
 
     \b
     Example: queueworker retry worker-1
     """
     from .by_hand import retry
 
-    trigger = retry(context, node, reason)
-    show(output, {"node": node, "trigger": trigger}, lambda _: line(f"node/{node} will run {trigger} again"))
+    trigger, outlook = retry(context, node, reason)
+    show(
+        output,
+        {"node": node, "trigger": trigger, "outlook": outlook},
+        lambda _: line(f"node/{node} {outlook}"),
+    )
+
+
+@click.command()
+@click.argument("node")
+@click.option("--for", "duration", type=parse_duration, metavar="DURATION", help="How long, like 3d.")
+@click.option("--end", is_flag=True, help="End the node's skip now.")
+@options.reason
+@options.output
+@options.changing
+def skip(
+    context: "options.Context", node: str, duration: float | None, end: bool, reason: str, output: str
+) -> None:
+    """Take a node over. It gets no visit, and holds no wave, halt or budget. It needs no Redis.
+
+    \b
+    Example: queueworker skip worker-1 --for 3d --reason "dead disk"
+    """
+    from queueworker.contract import Key
+    from . import by_hand
+    from .settings import NAME
+
+    if end == (duration is not None) or not (end or reason.strip()):
+        raise click.UsageError('Pass --for and --reason, like --for 3d --reason "dead disk", or else --end.')
+    if duration is None:
+        by_hand.end_skip(context, node, reason)
+        show(output, {"node": node, "until": None}, lambda _: line(f"node/{node} is no longer skipped"))
+        return
+    done = by_hand.skip(context, node, reason, duration)
+    show(output, {"node": node, "until": timestamp(done.until)}, lambda _: line(f"node/{done}"))
+    if pause := context.pause_switch.current().stopping(Key(NAME, node)):
+        line(f"queueworker: warning: it keeps any place that it holds while {pause}", err=True)
 
 
 @click.command()
@@ -67,7 +102,7 @@ def rollout(
     while True:
         found = _rollout(context, profile, since)
         # The estimate and the details of a hold change with the clock, which is no news.
-        gist = found["blocked"] + found["problems"]
+        gist = found["blocked"] + found["problems"] + found["skips"]
         for each in found["profiles"]:
             gist.append(each | {"secondsLeft": None, "holds": [hold["check"] for hold in each["holds"]]})
         if output == "csv":

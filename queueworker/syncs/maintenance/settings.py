@@ -1,11 +1,11 @@
 """The `maintenance` block."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator
 
-from queueworker.formats.schema import File, Period, Section
+from queueworker.formats.schema import File, Period, PeriodWithUnit, Section
 
 NAME = "maintenance"  # Of the sync, its keys and its block.
 PAUSE_KIND = "profile"
@@ -19,9 +19,28 @@ def _percentage(value: object) -> float:
     return float(found[1])
 
 
+Guard = Literal[
+    "controlPlane",
+    "blockedLast",
+    "nowhereToGo",
+    "halt",
+    "repeats",
+    "window",
+    "otherControllers",
+    "nodeWell",
+    "workloadsBack",
+]
+
+
 class Settings(Section):
     file: File | None = None
     max_not_ready: Annotated[float, BeforeValidator(_percentage)] | None = None
     overdue_after: Period = 3600
     conditions: bool = False
     default_profiles: Annotated[tuple[str, ...], _ONE_SERVES_AS_A_LIST] = ("default",)
+    verify_within: PeriodWithUnit = 900
+    guards_off: Annotated[tuple[Guard, ...], _ONE_SERVES_AS_A_LIST] = ()
+
+
+class WithMasters(Settings):
+    masters: tuple[str, ...] = ()  # The setting masters.selectors.

@@ -1,8 +1,8 @@
 """The built-in triggers."""
 
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Final, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from queueworker.kube.scheduling import taints_of
 from .plugin import Plugin, Step, Trigger
@@ -13,6 +13,7 @@ from .plugin.fields import (
     LabelValue,
     Listed,
     Period,
+    Seconds,
     Selectors,
     Text,
     label_value,
@@ -21,6 +22,8 @@ from .record import is_written_by_us
 
 _STANDARD_FINALIZERS = ("kubernetes", "orphan", "foregroundDeletion")
 _ANNOTATION_BYTES = 256 << 10
+
+_PROTECTED: Final = ("unmanaged", "doNotDisrupt")
 
 
 class _Alter(Trigger):
@@ -103,16 +106,33 @@ class Eviction(Plugin):
 
     action: Literal["cordon", "uncordon", "drain"]
     force_eviction: bool = False
-    deletion_timeout: Duration = 600  # It has no effect. sapcc/maintenance-controller ignores it too.
+    deletion_timeout: Seconds = 600  # It has no effect. sapcc/maintenance-controller ignores it too.
     eviction_timeout: Duration = 600
     skip_pods: Selectors = ()
     wait_for_pods: Selectors = ()
-    protect: Listed[Literal["emptyDir", "unmanaged", "doNotDisrupt"]] = ()
-    grace_period: Duration | None = None
+    protect: Listed[Literal["emptyDir", "unmanaged", "doNotDisrupt"]] = _PROTECTED
+    grace_period: Seconds | None = None
     wait_for_volumes: bool = False
 
+    @field_validator("protect", mode="before")
+    @classmethod
+    def _blank_is_unset(cls, value: object) -> object:
+        """A variable that is not set must not turn protection off."""
+        return _PROTECTED if isinstance(value, str) and not value.strip(" ,") else value
+
+    @property
+    def protected(self) -> set[str]:
+        """Whoever names a kind wants more protection, and not less. Only an empty list turns it off."""
+        return {*self.protect, *_PROTECTED} if self.protect else set()
+
     def warnings(self) -> list[str]:
-        options = (self.skip_pods, self.wait_for_pods, self.protect, self.grace_period, self.wait_for_volumes)
+        options = (
+            self.skip_pods,
+            self.wait_for_pods,
+            "protect" in self.model_fields_set,
+            self.grace_period,
+            self.wait_for_volumes,
+        )
         is_odd = any(options) and self.action != "drain"
         return [f"only a drain has these options, and this is {self.action}"] if is_odd else []
 
@@ -122,6 +142,7 @@ class RunOnNode(Plugin):
 
     action: Annotated[LabelValue, Field(min_length=1)]
     timeout: Period = 1800
+    settle: Duration = 60  # After any action but a reboot, the node must stay Ready for this long.
 
 
 AnyTrigger = Trigger | Eviction | RunOnNode

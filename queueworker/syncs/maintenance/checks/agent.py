@@ -16,19 +16,33 @@ def agent_of(node: Obj, view: View) -> Obj | None:
     return agent if agent and belongs_to(agent, node) else None
 
 
-def trouble_with(agent: Obj | None) -> str | None:
-    """Give the reason why there is no telling whether its node needs a reboot."""
-    return dig(agent, "status", "problem") if dig(agent, "status", "bootID") else "no agent has reported"
+def trouble_with(agent: Obj | None, node: Obj) -> str | None:
+    """Give the reason why there is no telling whether the node needs a reboot."""
+    if not dig(agent, "status", "bootID"):
+        return "no agent has reported"
+    problem: str | None = dig(agent, "status", "problem")
+    return problem if is_of_this_boot(agent, node) else "its agent and its kubelet report different boots"
+
+
+def is_of_this_boot(agent: Obj | None, node: Obj) -> bool:
+    return boot_of(node) in (None, dig(agent, "status", "bootID"))
+
+
+def boot_of(node: Obj) -> str | None:
+    return dig(node, "status", "nodeInfo", "bootID") or None
 
 
 class RebootRequired(Check):
     def check(self, step: Step) -> Verdict:
         agent = agent_of(step.node, step.view)
-        return Verdict(bool(dig(agent, "status", "rebootRequired")), {"problem": trouble_with(agent) or ""})
+        if step.record.standing.still_due:  # Another reboot would not help either.
+            return Verdict(False, {"problem": "the last reboot did not clear the sentinel"})
+        is_required = dig(agent, "status", "rebootRequired") and is_of_this_boot(agent, step.node)
+        return Verdict(bool(is_required), {"problem": trouble_with(agent, step.node) or ""})
 
 
 class ActionFailed(Check):
     def check(self, step: Step) -> Verdict:
         chain = step.record.chains.get(step.profile)
-        cause = chain and chain.failed
+        cause = chain and chain.failed_action
         return Verdict(bool(cause), {"cause": cause or ""})

@@ -15,6 +15,7 @@ from ..plugin.fields import Duration, Limit, Listed, Period, Positive, Text, lim
 from ..record import NodeRecord, index
 from .fleet import label_values
 from .node import HasLabel
+from .skips import how_to_skip
 
 _NAMED = 20  # A verdict lists no more nodes than this.
 _MOST_SCOPES = 50  # With more, only those in use are listed.
@@ -148,9 +149,15 @@ class AnyLabel(HasLabel, Budget):
         holders = {name for tag in self._owners for name in view.ids(NODES, tag)}
         for value in [self.value] if self.value else label_values(view, self.key):
             if not holders:
-                holders = set(view.ids(NODES, label_tag(self.key, value)))
+                holders = set(view.ids(NODES, label_tag(self.key, value))) - set(
+                    view.ids(NODES, index.SKIPPED)
+                )
         info = {"key": self.key, "holders": sorted(holders)[:_NAMED]}
-        return Verdict(bool(holders), info, wakes_on=(label_tag(self.key, self.value or "*"), *self._owners))
+        return Verdict(
+            bool(holders),
+            info,
+            wakes_on=(label_tag(self.key, self.value or "*"), index.SKIPPED, *self._owners),
+        )
 
 
 class Stagger(Budget):
@@ -208,4 +215,6 @@ class HealthyFleet(Budget):
 
 
 def _alarm(stall: str, cause: str) -> Hold:
-    return Hold(stall, cause, Awaited.TURN, "see `kubectl get nodes`", stall)
+    return Hold(
+        stall, cause, Awaited.TURN, f"see `kubectl get nodes`, and mend each or {how_to_skip('NODE')}", stall
+    )

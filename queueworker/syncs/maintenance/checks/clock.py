@@ -1,6 +1,6 @@
 """Checks of the time. Each says when it will change, so that the node runs then."""
 
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Annotated
 from zoneinfo import ZoneInfo
 
@@ -8,9 +8,11 @@ from pydantic import PlainValidator
 
 from ..holds import Awaited
 from ..plugin import Check, Step, Verdict
-from ..plugin.fields import Clock, Date, Listed, PeriodWithUnit, Some, Weekday, as_text
+from ..plugin.fields import Clock, Days, Listed, Period, Weekdays, as_text
 
 DAY = 86400
+_LAST_MINUTE = time(23, 59)  # Whoever ends a window then means the end of the day.
+_LOOK_AHEAD = 400  # Days.
 _A_MONDAY = datetime(1, 1, 1, tzinfo=UTC)
 
 
@@ -22,14 +24,14 @@ def _countdown(remaining: float, paused_for: float = 0) -> Verdict:
 class Wait(Check):
     waits_for = Awaited.TIME
 
-    duration: PeriodWithUnit
+    duration: Period
 
     def check(self, step: Step) -> Verdict:
         return _countdown(self.duration - step.elapsed)
 
 
 class WaitExclude(Wait):
-    exclude: Some[Weekday]
+    exclude: Weekdays
 
     def check(self, step: Step) -> Verdict:
         remaining = self.duration - (self._counted(step.now) - self._counted(step.entry.since))
@@ -52,11 +54,12 @@ def _zone(value: object) -> ZoneInfo:
 
 class TimeWindow(Check):
     waits_for = Awaited.TIME
+    holds_orders = True
 
     start: Clock
     end: Clock
-    weekdays: Some[Weekday]
-    exclude: Listed[Date] = ()
+    weekdays: Weekdays
+    exclude: Listed[Days] = ()
     time_zone: Annotated[ZoneInfo | None, PlainValidator(_zone)] = None
 
     def warnings(self) -> list[str]:
@@ -66,19 +69,37 @@ class TimeWindow(Check):
         return step.view.once(id(self), lambda: self.at(step.now))
 
     def at(self, now: datetime) -> Verdict:
-        local = now.astimezone(self.time_zone or UTC)
-        days = [local.date() + timedelta(days=offset) for offset in (-1, 0, 1)]
-        windows = [self._window(day) for day in days if self._opens_on(day)]
-        edges = [edge - now.timestamp() for window in windows for edge in window if edge >= now.timestamp()]
-        info = {"now": f"{local:%a %H:%M %Z}", "window": f"{self.start:%H:%M}-{self.end:%H:%M}"}
-        is_open = any(start < now.timestamp() < end for start, end in windows)
-        return Verdict(is_open, info, min(edges, default=None))
+        zone = self.time_zone or UTC
+        local, end = now.astimezone(zone), "24:00" if self.end == time.max else f"{self.end:%H:%M}"
+        info = {"now": f"{local:%a %H:%M %Z}", "window": f"{self.start:%H:%M}-{end}"}
+        days = (local.date() + timedelta(days=offset) for offset in range(-1, _LOOK_AHEAD))
+        opens, closes = next((span for span in map(self._span, days) if span and span[1] > now), (None, None))
+        if opens and closes and opens <= now:
+            return Verdict(True, info, (closes - now).total_seconds())
+        if self._is_excluded(local.date()):
+            info["closed"] = f"{local:%b} {local.day} is excluded"
+        elif local.weekday() not in self.weekdays:
+            info["closed"] = f"{local:%A} is not among its weekdays"
+        info["opens"] = f"{opens.astimezone(zone):%a %b %d %H:%M %Z}" if opens else "never"
+        return Verdict(False, info, (opens - now).total_seconds() if opens else None)
 
-    def _opens_on(self, day: date) -> bool:
-        return day.weekday() in self.weekdays and (day.month, day.day) not in self.exclude
+    def _is_excluded(self, day: date) -> bool:
+        return any(days.include(day) for days in self.exclude)
 
-    def _window(self, day: date) -> tuple[float, float]:
-        """One that spans midnight belongs to the day it starts on."""
-        last_day, zone = day + timedelta(days=self.end < self.start), self.time_zone or UTC
-        start, end = datetime.combine(day, self.start, zone), datetime.combine(last_day, self.end, zone)
-        return start.timestamp(), end.timestamp()
+    def _span(self, day: date) -> tuple[datetime, datetime] | None:
+        """One across midnight belongs to the day it starts on, but does not run into an excluded day."""
+        if day.weekday() not in self.weekdays or self._is_excluded(day) or self.start == self.end:
+            return None
+        next_day, is_overnight = day + timedelta(days=1), self.end < self.start
+        if self.end >= _LAST_MINUTE or (is_overnight and self._is_excluded(next_day)):
+            end = self._moment(next_day, time())
+        else:
+            end = self._moment(next_day if is_overnight else day, self.end)
+        return (start, end) if (start := self._moment(day, self.start)) < end else None
+
+    def _moment(self, day: date, clock: time) -> datetime:
+        """A time that the clocks skip comes when they jump. Of one that they repeat, the first counts."""
+        wall = datetime.combine(day, clock, self.time_zone or UTC)
+        while wall.astimezone(UTC).astimezone(wall.tzinfo).time() != wall.time():
+            wall += timedelta(minutes=1)
+        return wall.astimezone(UTC)

@@ -31,7 +31,7 @@ def _stand_in(value: object) -> float:
 
 
 class PrometheusInstant(Check):
-    asks_a_server = True
+    asks_a_server = holds_orders = True
 
     url: Required
     query: Text = ""
@@ -39,8 +39,9 @@ class PrometheusInstant(Check):
     headers: dict[str, Text] = Field(default_factory=dict, repr=False)
     if_empty: Annotated[float | None, PlainValidator(_stand_in)] = None
 
-    def warnings(self) -> list[str]:
-        return endpoints.doomed(self._fault())
+    def faults(self) -> list[str]:
+        """A check that is never answered would never interrupt."""
+        return list(filter(None, [self._fault()]))
 
     def check(self, step: Step) -> Verdict:
         if (fault := self._fault()) or not self.expr:

@@ -12,15 +12,44 @@ from queueworker.kube.objects import NODES, Obj, digest
 from ..holds import Awaited, Hold
 from ..plugin import Budget, Step, Usage, Verdict
 from ..plugin.fields import Duration, Limit, Period, Selectors, limit_for
-from ..record import IN_MAINTENANCE, REQUIRED, index, waves
+from ..record import IN_MAINTENANCE, REQUIRED, NodeRecord, index, waves
+from . import skips
+from .skips import how_to_skip
 
 
 class RolloutCheck(Budget):
     """A budget that usually holds a node for much longer than a turn in a line takes."""
 
+    def alarm(self, view: View, profile: str) -> Verdict:
+        """Give the verdict for the whole rollout, if the check is one that can halt it."""
+        return Verdict(True)
+
+    def check(self, step: Step) -> Verdict:
+        return step.view.once((id(self), step.profile), lambda: self.alarm(step.view, step.profile))
+
+
+def halt_by(node: str, profile: str, why: str) -> Hold:
+    remedy = (
+        f"see `queueworker explain {node}`; if it cannot be mended, {how_to_skip(node)} lets the others go on"
+    )
+    return _halt(profile, why, remedy)
+
+
+def halt_by_failure(view: View, node: str, profile: str) -> Hold:
+    chain = NodeRecord.read(view.get(NODES, node) or {"metadata": {}}).chains.get(profile)
+    what = "an action has failed on" if not chain or chain.failed_action else "the visit has failed on"
+    return halt_by(node, profile, f"{what} {node}: {chain.failed if chain else ''}".removesuffix(": "))
+
 
 def _halt(profile: str, why: str, remedy: str) -> Hold:
     return Hold(HALTED, f"the rollout of {profile} is halted: {why}", Awaited.TURN, remedy, stall=HALTED)
+
+
+def _tags_of_skipped(view: View) -> list[str]:
+    """A paused node cannot record that it is skipped, so it still has the tags of its wave."""
+    names = {skip.node for skip in skips.standing(list(view.all(skips.EXCEPTIONS)), view.now)}
+    records = ((node, NodeRecord.read(node)) for node in view.get_all(NODES, sorted(names)) if node)
+    return [tag for node, record in records for tag in waves.tags_of(node, record)]
 
 
 class Wave(RolloutCheck):
@@ -41,6 +70,7 @@ class Wave(RolloutCheck):
         busy = [waves.busy(profile, texts, wave) for wave in range(own)]
         untagged = view.once((id(self), profile), lambda: self._untagged(view, profile))
         ahead = sum(view.count(NODES, tag) for tag in busy) + sum(wave < own for wave in untagged)
+        ahead -= sum(tag in busy for tag in view.once("skipped", lambda: _tags_of_skipped(view)))
         lefts = filter(None, (view.first_tag(NODES, waves.left(profile, texts, wave)) for wave in range(own)))
         soaking = max((self.soak - waves.seconds_since_left(tag, step.now) for tag in lefts), default=0)
         gathering = self.gather - step.elapsed
@@ -67,12 +97,9 @@ class Wave(RolloutCheck):
 class NoneOverdue(RolloutCheck):
     after: Period
 
-    def check(self, step: Step) -> Verdict:
-        return step.view.once((id(self), step.profile), lambda: self._judge(step.view, step.profile))
-
     def usage(self, view: View, members: Mapping[str, list[Obj]]) -> Iterator[Usage]:
         for profile in members:
-            verdict, limit = self._judge(view, profile), format_duration(self.after)
+            verdict, limit = self.alarm(view, profile), format_duration(self.after)
             halted = f"halts the rollout, after {limit} or a failed action"
             text = f"allows {limit} in maintenance" if verdict.passed else halted
             limit = index.admitted(profile, view.now - timedelta(seconds=self.after))
@@ -80,34 +107,29 @@ class NoneOverdue(RolloutCheck):
             names = {name for tag in (*tags, index.failed(profile)) for name in view.ids(NODES, tag)}
             yield Usage(f"{text} (profile {profile})", not verdict.passed, sorted(names))
 
-    def _judge(self, view: View, profile: str) -> Verdict:
+    def alarm(self, view: View, profile: str) -> Verdict:
         failed, overdue, left = view.ids(NODES, index.failed(profile)), [], None
         if oldest := view.first_tag(NODES, index.admitted(profile)):
             left = self.after - (view.now.timestamp() - float(oldest.rpartition(":")[2]))
             overdue = view.ids(NODES, oldest) if left < 0 else []
-        causes = [f"an action has failed on {name}" for name in failed]
-        limit = format_duration(self.after)
-        causes += [f"{name} has been in maintenance for more than {limit}" for name in overdue]
-        culprits = [*failed, *overdue]
-        halt = _halt(profile, causes[0], f"see `queueworker explain {culprits[0]}`") if causes else None
+        late = f"has been in maintenance for more than {format_duration(self.after)}"
+        halts = [halt_by_failure(view, name, profile) for name in failed[:1]]
+        halt = next(iter(halts + [halt_by(name, profile, f"{name} {late}") for name in overdue]), None)
         info = {"overdue": overdue[:20], "failed": failed[:20]}
         wakes_on = (index.in_state(profile, IN_MAINTENANCE), index.failed(profile))
-        return Verdict(not causes, info, None if overdue else left, wakes_on, halt)
+        return Verdict(not halt, info, None if overdue else left, wakes_on, halt)
 
 
 class MaxWaiting(RolloutCheck):
     max: Limit
 
-    def check(self, step: Step) -> Verdict:
-        return self._judge(step.view, step.profile)
-
     def usage(self, view: View, members: Mapping[str, list[Obj]]) -> Iterator[Usage]:
         for profile in members:
-            verdict = self._judge(view, profile)
+            verdict = self.alarm(view, profile)
             text = "{waiting} of {limit} waiting".format(**verdict.info)
             yield Usage(f"{text} (profile {profile})", not verdict.passed)
 
-    def _judge(self, view: View, profile: str) -> Verdict:
+    def alarm(self, view: View, profile: str) -> Verdict:
         tags = (index.in_state(profile, REQUIRED), index.member(profile))
         waiting, members = (view.count(NODES, tag) for tag in tags)
         limit = limit_for(self.max, members)

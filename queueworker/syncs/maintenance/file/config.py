@@ -13,8 +13,8 @@ from ..languages.expressions import Expression
 from ..notify.schedules import Schedule
 from ..plugin import Check, Notifier, Step
 from ..record import IN_MAINTENANCE, REQUIRED, STATES, profiles_named
-from ..settings import Settings
-from ..triggers import AnyTrigger, Eviction
+from ..settings import Guard, Settings
+from ..triggers import AlterAnnotation, AnyTrigger, Eviction, RunOnNode
 
 C = TypeVar("C", bound=Check)
 
@@ -44,6 +44,7 @@ class State:
 
 
 Profile = Mapping[str, State]
+EMPTY: Profile = {state: State() for state in STATES}
 
 
 @dataclass(frozen=True)
@@ -104,9 +105,47 @@ class Config:
         return {found.action for name in triggers if isinstance(found := self.triggers.get(name), Eviction)}
 
     def handles_cordons(self, profile: str) -> bool:
-        states = self.profiles[profile].values()
-        chains = [chain for s in states for chain in (s.enter, *(t.triggers for t in s.transitions))]
-        return any(map(self.evictions, chains))
+        return bool(self.evictions(self._triggers_of[profile]))
+
+    def orders(self, profile: str) -> bool:
+        return any(isinstance(self.triggers[name], RunOnNode) for name in self._triggers_of[profile])
+
+    def is_visit(self, profile: str) -> bool:
+        """Say whether the profile drains or gives orders. The guards of a visit hold only for those."""
+        return profile in self._visiting
+
+    def guards(self, profile: str, guard: Guard) -> bool:
+        return self.is_visit(profile) and guard not in self.settings.guards_off
+
+    @cached_property
+    def _visiting(self) -> set[str]:
+        return {
+            p for p, names in self._triggers_of.items() if self.orders(p) or "drain" in self.evictions(names)
+        }
+
+    @cached_property
+    def _triggers_of(self) -> dict[str, list[str]]:
+        return {
+            profile: [
+                n
+                for s in states.values()
+                for way in (s.enter, *(t.triggers for t in s.transitions))
+                for n in way
+            ]
+            for profile, states in self.profiles.items()
+        }
+
+    def keys_set_by_triggers(self, profile: str) -> set[str]:
+        found = (self.triggers[name] for name in self._triggers_of[profile])
+        return {trigger.key for trigger in found if isinstance(trigger, AlterAnnotation)}
+
+    def undoing(self, profile: str) -> list[str]:
+        """Give the triggers of the ways out that take back a label or an annotation of the way in."""
+        edits = {name: t.key for name, t in self.triggers.items() if isinstance(t, AlterAnnotation)}
+        way_in = self.way_to(profile, IN_MAINTENANCE)
+        keys = {edits[name] for name in way_in if name in edits}
+        ways = (self.way_in(profile, way) for way in self.profiles[profile][IN_MAINTENANCE].transitions)
+        return [name for way in ways for name in way if edits.get(name) in keys and name not in way_in]
 
     def first_drain(self, profile: str) -> Eviction | None:
         found = (self.triggers[name] for name in self.way_to(profile, IN_MAINTENANCE))

@@ -17,12 +17,14 @@ from . import loader
 from .config import Config
 
 _REJECTED = "the maintenance file was rejected, and the last good one stays in force"
+_REFUSED = "the maintenance file was rejected, so no node is admitted or goes on"
 _NO_PROFILES = b"intervals: {requeue: 1h}"
 
 
 class ConfigFile(Files):
     def __init__(self, settings: Settings, namespace: str) -> None:
         self._settings, self._namespace = settings, namespace
+        self.refusal: str | None = None  # This says why a role has no good file at all.
         self._rejected: str | None = None
         self._copy_in_the_cluster: Callable[[], str | None] | None = None
         self._is_outside = False
@@ -34,13 +36,27 @@ class ConfigFile(Files):
         return self._own_or_borrowed(self._tried) if self._copy_in_the_cluster else self._load(self._tried)
 
     def in_force(self) -> InForce:
+        """A role starts even on a file that is refused, so that it can say why, and wait for the edit."""
+        if not (self.has_loaded or self.refusal):
+            try:
+                _ = self.config
+            except UsageError as error:
+                self._reject(error)
+        if self.refusal:
+            return InForce(rejected=self.refusal)
         return InForce(self.config.version, self.config.fingerprint, self._rejected, self._warnings)
+
+    def _reject(self, error: UsageError) -> None:
+        cause = str(error).splitlines()[0]
+        self._rejected = f"{_REJECTED}: {cause}"
+        self.refusal = None if self.has_loaded else f"{_REFUSED}: {cause}"
+        logs.warning("config-rejected", error=str(error))
 
     def reload(self) -> None:
         """It compares content, so a swapped symlink counts too."""
-        if not self.has_loaded:
+        if not (self.has_loaded or self.refusal):
             return
-        if self._copy_in_the_cluster:
+        if self._copy_in_the_cluster and self.has_loaded:
             del self.config
             return
         previous, self._seen = self._seen, self._read()
@@ -48,15 +64,14 @@ class ConfigFile(Files):
             return  # A file that is half written may be valid, so two reads in a row must agree.
         self._tried = self._seen
         try:
-            self.config, self._rejected = self._load(self._tried), None
+            self.config, self._rejected, self.refusal = self._load(self._tried), None, None
         except UsageError as error:
-            self._rejected = f"{_REJECTED}: {str(error).splitlines()[0]}"
-            logs.warning("config-rejected", error=str(error))
+            self._reject(error)
         else:
             logs.info("config-reloaded", version=self.config.version)
 
-    def public_copy(self) -> str:
-        return self._public_copy if self.config else ""
+    def public_copy(self) -> str | None:
+        return self._public_copy if self.has_loaded else None
 
     def borrow(self, copy: Callable[[], str | None], *, always: bool) -> None:
         self._copy_in_the_cluster, self._is_outside = copy, always

@@ -9,21 +9,21 @@ from pydantic import ValidationError
 
 from queueworker.errors import did_you_mean
 from queueworker.formats import yamlfile
-from queueworker.formats.schema import Section, problems, unknown_keys
+from queueworker.formats.schema import Section, problems, unknown_key, unknown_keys
 from queueworker.formats.selectors import LABEL_VALUE
 from queueworker.formats.yamlfile import Finding, Location
-from queueworker.kube.objects import Obj, digest, pick
+from queueworker.kube.objects import Obj, dig, digest, pick
 from ..checks.budgets import AnyLabel, HealthyFleet, MaxMaintenance
 from ..checks.requested import Requested
 from ..languages.expressions import Expression
 from ..languages.interpolation import interpolate
 from ..notify.schedules import SCHEDULES
-from ..plugin.fields import Listed, Period, Text, as_text
+from ..plugin.fields import Interval, Listed, Text, as_text
 from ..record import IN_MAINTENANCE, STATES
 from ..settings import Settings
 from ..triggers import RunOnNode
 from . import locks, public
-from .config import Config, Profile, State, Transition
+from .config import EMPTY, Config, Profile, State, Transition
 from .pitfalls import pitfalls
 from .registry import BUILT_IN, plugin_class
 from .variables import Variables
@@ -36,7 +36,8 @@ _MAX_NOT_READY = "maintenance.maxNotReady"  # No expression can use this name, b
 
 
 class _Intervals(Section):
-    requeue: Period
+    requeue: Interval
+    notify: Any = None  # Files of sapcc/maintenance-controller often have this, and it too ignores it.
 
 
 class _Flags(Section):
@@ -61,11 +62,17 @@ def load(
         document = yamlfile.parse(content, name)
     except yamlfile.YamlError as error:
         return Loaded(None, list(error.findings))
+    if older := _older_format_at(document.data):
+        remedy = "give each instance `type`, `name` and `config`, and each state a list of `transitions`"
+        return Loaded(
+            None,
+            [document.error(older, f"this is the older format of sapcc/maintenance-controller; {remedy}")],
+        )
     loader = _Loader(document, settings or Settings(), outside)
     config = loader.config(namespace)
-    if config and all(finding.level != "error" for finding in loader.findings):
-        return Loaded(loader.secured(config), sorted(set(loader.findings)))
-    return Loaded(None, sorted(set(loader.findings)))
+    if config and not loader.has_errors:
+        loader.secure(config)
+    return Loaded(None if loader.has_errors else config, sorted(set(loader.findings)))
 
 
 class _Loader:
@@ -80,12 +87,17 @@ class _Loader:
         self._type_names: dict[str, str] = {}
         self._checks_at: dict[str, Location] = {}
 
+    @property
+    def has_errors(self) -> bool:
+        return any(finding.level == "error" for finding in self.findings)
+
     def config(self, namespace: str) -> Config | None:
         settings, max_not_ready = self._settings, self._settings.max_not_ready
         data = self._interpolated(self._data, ())
-        data = self._mapping(data, (), *_TOP_LEVEL, *self._variables.used)
+        anchors = [key for key in data if key.startswith("x-")] if isinstance(data, dict) else []
+        data = self._mapping(data, (), *_TOP_LEVEL, *self._variables.used, *anchors)
         for location in self._document.repeated:
-            self._warn(location, "written twice; the last one counts")
+            self._error(location, "written twice; keep one")
         intervals = self._section(_Intervals, data.get("intervals"), ("intervals",))
         dashboard = self._section(_Dashboard, data.get("dashboard"), ("dashboard",))
         instances = self._mapping(data.get("instances"), ("instances",), *BUILT_IN)
@@ -113,7 +125,7 @@ class _Loader:
             checks=self._instances["check"],
             triggers=self._instances["trigger"],
             notifiers=self._instances["notify"],
-            profiles={"default": {state: State() for state in STATES}} | profiles,
+            profiles={"default": EMPTY} | profiles,
             type_names=self._type_names,
             fingerprint=digest(repr(data)),
             public=public.as_literal(public.without_secrets(data)),
@@ -121,8 +133,8 @@ class _Loader:
             namespace=namespace,
         )
 
-    def secured(self, config: Config) -> Config:
-        """Close the gaps in its budgets that only the whole file shows, and warn of those that stay open."""
+    def secure(self, config: Config) -> None:
+        """Close the gaps in its budgets that only the whole file shows, and report those that stay open."""
         for name, check in list(config.checks.items()):
             if isinstance(check, MaxMaintenance) and check.profile not in ("", *config.profiles):
                 at = (*self._checks_at[name], "config", "profile")
@@ -133,9 +145,8 @@ class _Loader:
         for name in (name for name in config.settings.default_profiles if name not in config.profiles):
             problem = _no_profile(name, config)
             self._warn(("profiles",), f"{problem}, though the setting maintenance.defaultProfiles names it")
-        for at, problem in pitfalls(config, self._checks_at):
-            self._warn(at, problem)
-        return config
+        for at, problem, is_dangerous in pitfalls(config, self._checks_at):
+            (self._error if is_dangerous else self._warn)(at, problem)
 
     def _instance(self, kind: str, data: object, at: Location) -> None:
         known = ["type", "name", "config", *(["schedule"] if kind == "notify" else [])]
@@ -146,8 +157,10 @@ class _Loader:
         )
         plugin = self._section(model, fields.get("config"), (*at, "config")) if model else None
         is_whole = not any(broken[: len(at)] == at for broken in self._broken)  # No variable is missing.
-        for warning in plugin.warnings() if plugin and is_whole else ():
-            self._warn((*at, "config"), f"{name}: {warning}")
+        if plugin and is_whole:
+            faults = list(plugin.faults())
+            for text in faults or plugin.warnings():
+                (self._error if faults else self._warn)((*at, "config"), f"{name}: {text}")
         if kind == "check":
             self._type_names[name] = str(fields.get("type"))
             self._checks_at[name] = at
@@ -202,7 +215,7 @@ class _Loader:
     def _name(self, fields: Obj, at: Location, earlier: Mapping[str, object]) -> str:
         name = self._field(fields, at, "name", str) or ""
         if name and name in earlier:
-            self._warn((*at, "name"), f'replaces the earlier "{name}"')
+            self._error((*at, "name"), f'an earlier one is named "{name}" too; rename or remove one')
         return name
 
     def _field(self, fields: Obj, at: Location, key: str, parse: Callable[[str], T]) -> T | None:
@@ -216,7 +229,7 @@ class _Loader:
 
     def _section(self, model: type[S], data: object, at: Location) -> S | None:
         for location, problem in unknown_keys(model, data, at):
-            self._warn(location, f"{problem}; it is ignored")
+            self._error(location, problem)
         try:
             return model.model_validate({} if data is None else data)
         except ValidationError as error:
@@ -228,8 +241,10 @@ class _Loader:
         if not isinstance(data, dict | None):
             self._unusable(at, "expected a mapping of keys to values")
             return {}
-        for key in (data or {}).keys() - set(known):
-            self._warn((*at, key), f"unknown key{did_you_mean(key, known)}; it is ignored")
+        for key, value in (data or {}).items():
+            if key not in known:
+                own = "" if at else "; a key of your own must be used as ${NAME}, or begin with x-"
+                self._error((*at, key), unknown_key(key, value, known) + own)
         return data or {}
 
     @staticmethod
@@ -261,6 +276,16 @@ class _Loader:
 
     def _warn(self, at: Location, problem: str) -> None:
         self.findings.append(self._document.warning(at, problem))
+
+
+def _older_format_at(data: object) -> Location | None:
+    """In that format an instance's type was a key, as in `- hasLabel: {name: due}`."""
+    for kind in BUILT_IN:
+        listed = dig(data if isinstance(data, dict) else None, "instances", kind)
+        for number, item in enumerate(listed) if isinstance(listed, list) else ():
+            if isinstance(item, dict) and len(item) == 1 and dig(item, *item, "name"):
+                return "instances", kind, number
+    return None
 
 
 def _no_profile(name: str, config: Config) -> str:

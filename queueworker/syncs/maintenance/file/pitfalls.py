@@ -1,60 +1,136 @@
-"""Warnings about a file that loads, but may take more nodes out than its author meant."""
+"""What only the whole file shows: that it may take out more nodes than was meant, or in a worse way."""
 
 from collections.abc import Iterator
 from difflib import get_close_matches
 from itertools import product
+from typing import NamedTuple
 
+from queueworker.agent.node_agents import REBOOT
 from queueworker.formats.yamlfile import Location
 from ..checks.budgets import AnyLabel, MaxMaintenance, Stagger
+from ..checks.clock import TimeWindow
 from ..record import IN_MAINTENANCE, REQUIRED
-from ..triggers import AlterLabel
+from ..triggers import AlterLabel, Eviction, RunOnNode
 from .config import Config, Transition
 from .locks import leaves_set
 
 _MOST_COMBINED = 10
+_UNCOUNTED = f"where maxMaintenance does not count it; move the drain into {IN_MAINTENANCE}"
 
 
-def pitfalls(config: Config, checks_at: dict[str, Location]) -> Iterator[tuple[Location, str]]:
+class Pitfall(NamedTuple):
+    at: Location
+    problem: str
+    is_dangerous: bool = False  # It can end in a wrong reboot or a lost pod, so the file is refused.
+
+
+def pitfalls(config: Config, checks_at: dict[str, Location]) -> Iterator[Pitfall]:
     guarding: set[str] = set()
-    for profile, state, transition in config.transitions():
-        if transition.next == state:
-            if transition.triggers:
-                yield transition.at, "leads to its own state, so its triggers never run"
+    has_unguarded_visits = False
+    for profile, state, way in config.transitions():
+        if way.next == state:
+            if way.triggers:
+                yield Pitfall(way.at, "leads to its own state, so its triggers never run")
             continue
-        if transition.next == IN_MAINTENANCE:
-            rivals = config.rivals(profile, state, transition)
-            guarding.update(*(t.check.names for t in (*rivals, transition)))
-            yield from ((transition.at, text) for text in _ways_around(config, profile, transition, rivals))
-        yield from ((transition.at, text) for text in _loose_ends(config, profile, state, transition))
+        is_visit = config.is_visit(profile)
+        if way.next == IN_MAINTENANCE:
+            rivals = config.rivals(profile, state, way)
+            names = {name for each in (*rivals, way) for name in each.check.names}
+            guarding |= names
+            has_unguarded_visits |= is_visit and not any(config.checks[name].is_budget for name in names)
+            yield from (
+                Pitfall(way.at, text, is_visit) for text in _ways_around(config, profile, way, rivals)
+            )
+            yield from _unwatched_windows(config, profile, way)
+            yield from (Pitfall(way.at, text, is_visit) for text in _idle_windows(config, way))
+        yield from _orders_out_of_turn(config, profile, state, way)
+        yield from _loose_ends(config, profile, state, way)
     labels = {trigger.key for trigger in config.triggers.values() if isinstance(trigger, AlterLabel)}
     for name, check in config.checks.items():
         close = get_close_matches(check.key, labels, 1, 0.85) if isinstance(check, AnyLabel) else []
         if isinstance(check, AnyLabel) and close not in ([], [check.key]):
-            yield checks_at[name], f'no trigger sets the label {check.key} (did you mean "{close[0]}"?)'
+            problem = f'no trigger sets the label {check.key} (did you mean "{close[0]}"?)'
+            guards_visits = any(
+                config.is_visit(p) and name in config.checks_in(p, AnyLabel) for p in config.profiles
+            )
+            yield Pitfall(checks_at[name], problem, guards_visits)
+        if isinstance(check, TimeWindow) and not any(name in way.names for _, _, way in config.transitions()):
+            for profile in filter(config.orders, config.profiles):
+                problem = f"no transition checks {name}, so {profile} gives orders at any hour"
+                if not config.checks_in(profile, TimeWindow):
+                    yield Pitfall(checks_at[name], problem)
         if isinstance(check, MaxMaintenance) and name not in guarding and any(config.transitions()):
-            yield checks_at[name], f"no transition into {IN_MAINTENANCE} checks {name}, so it limits nothing"
+            problem = f"no transition into {IN_MAINTENANCE} checks {name}, so it limits nothing"
+            yield Pitfall(checks_at[name], problem, has_unguarded_visits)
 
 
-def _loose_ends(config: Config, profile: str, state: str, transition: Transition) -> Iterator[str]:
-    way_in = config.way_in(profile, transition)
+def _orders_out_of_turn(config: Config, profile: str, state: str, way: Transition) -> Iterator[Pitfall]:
+    """An action may come before the drain, as a download does, if it is no reboot and not the last."""
+    if IN_MAINTENANCE not in (state, way.next):
+        return
+    is_drained, waiting = "drain" in config.evictions(config.way_to(profile, state)), None
+    for name in config.way_in(profile, way):
+        match config.triggers[name]:
+            case Eviction(action="drain" | "uncordon" as action):
+                is_drained = action == "drain"
+            case RunOnNode(action=action) if action == REBOOT and not is_drained:
+                yield Pitfall(
+                    way.at, f"{name} would reboot a node that is not drained; put a drain before it", True
+                )
+                return
+            case RunOnNode():
+                waiting = None if is_drained else name
+    if waiting and is_drained:
+        yield Pitfall(way.at, f"{waiting} would run before the drain; put the drain first", True)
+
+
+def _unwatched_windows(config: Config, profile: str, way: Transition) -> Iterator[Pitfall]:
+    ways_out = config.profiles[profile][IN_MAINTENANCE].transitions
+    watched = {name for each in ways_out if each.interrupts for name in each.check.names}
+    for name in way.check.names if config.orders(profile) else ():
+        if config.checks[name].holds_orders and name not in watched:
+            problem = f"if {name} changes before the order is given, the node waits for it, cordoned"
+            yield Pitfall(way.at, f"{problem}; add a way out on {name} with `interrupts: true`")
+
+
+def _idle_windows(config: Config, way: Transition) -> Iterator[str]:
+    """With `at_night && !master || one_master`, a budget that has room lets a node in at any hour."""
+    budgets = [name for name in way.check.names if config.checks[name].is_budget]
+    room = {name: name not in way.check.negated for name in budgets}
+    free = [name for name in way.check.names if name not in room]
+    if (windows := [name for name in free if config.checks[name].holds_orders]) and len(
+        free
+    ) <= _MOST_COMBINED:
+        cases = (
+            room | dict(zip(free, each, strict=True)) for each in product((False, True), repeat=len(free))
+        )
+        if all(map(way.check.holds, cases)):
+            yield f"{', '.join(windows)} makes no difference; && binds tighter than ||, so add parentheses"
+
+
+def _loose_ends(config: Config, profile: str, state: str, transition: Transition) -> Iterator[Pitfall]:
+    at, way_in = transition.at, config.way_in(profile, transition)
     evictions = config.evictions(way_in)
     budgets = [config.checks[name] for name in transition.check.names]
     counts_cordons = any(isinstance(each, MaxMaintenance) and each.count_unavailable for each in budgets)
+    is_rationed = counts_cordons or any(isinstance(each, Stagger | AnyLabel) for each in budgets)
     cordons_waiters = state == REQUIRED and config.evictions(config.way_to(profile, state)) - {"uncordon"}
     if counts_cordons and cordons_waiters:
-        yield "counts unavailable nodes, but the profile cordons nodes that wait, so they hold each other up"
+        problem = "counts unavailable nodes, but the profile cordons nodes that wait"
+        yield Pitfall(at, f"{problem}, so they hold each other up")
     if "drain" in evictions and IN_MAINTENANCE not in (state, transition.next):
-        yield f"drains a node that is not {IN_MAINTENANCE}, where maxMaintenance does not count it"
+        yield Pitfall(at, f"drains a node that is not {IN_MAINTENANCE}, {_UNCOUNTED}", not is_rationed)
     elif state == IN_MAINTENANCE and config.cordons_by(profile, state) and "uncordon" not in evictions:
-        yield "frees the node's place and leaves it cordoned; add a trigger that uncordons"
+        yield Pitfall(at, "frees the node's place and leaves it cordoned; add a trigger that uncordons")
     elif state == IN_MAINTENANCE and "drain" in config.evictions(way_in[len(transition.triggers) :]):
-        yield f"drains a node that has left {IN_MAINTENANCE}, where maxMaintenance does not count it"
+        yield Pitfall(at, f"drains a node that has left {IN_MAINTENANCE}, {_UNCOUNTED}", True)
     of_profile = [config.way_in(profile, t) for other, _, t in config.transitions() if other == profile]
     for name in sorted(transition.check.negated):
         if isinstance(lock := config.checks[name], AnyLabel) and not leaves_set(config, lock, way_in):
             is_set_elsewhere = any(leaves_set(config, lock, [t]) for chain in of_profile for t in chain)
             if is_set_elsewhere and leaves_set(config, lock, way_in[::-1]) is not False:
-                yield f"{name} is no lock here, since this way in does not leave the label {lock.key} set"
+                problem = f"{name} is no lock here, since this way in does not leave the label {lock.key} set"
+                yield Pitfall(at, problem, config.is_visit(profile))
 
 
 def _ways_around(config: Config, profile: str, way: Transition, rivals: list[Transition]) -> Iterator[str]:
@@ -73,6 +149,9 @@ def _ways_around(config: Config, profile: str, way: Transition, rivals: list[Tra
     if not when_full:
         if others := [name for name in names if config.checks[name].is_budget]:
             yield f"{', '.join(others)} does not count the nodes that enter here, so any number can"
+        elif config.orders(profile):
+            remedy = "add a maxMaintenance check, with `max: 100%` if that is meant"
+            yield f"has no budget, so every node that is due gets its order at once; {remedy}"
     elif len(free) <= _MOST_COMBINED:
         answers = product((False, True), repeat=len(free))
         cases = (when_full | dict(zip(free, each, strict=True)) for each in answers)

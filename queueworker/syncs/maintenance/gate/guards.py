@@ -3,6 +3,7 @@
 To add a guard, write a function that gives a Hold or None, and put it in GUARDS. `explain`, `rollout`, the
 pages, conditions and requests then show it. If it is about other nodes, let it wait for `Awaited.TURN` and
 give it `wakes_on`: the node then waits in a line, and the writer asks again before an admission.
+docs/safety.md describes those that have a name.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,14 +12,16 @@ from enum import StrEnum, auto
 
 from queueworker.contract import CONFIG_MAP, Pauses
 from queueworker.formats.times import format_duration
-from queueworker.kube.objects import CONFIG_MAPS, NODES, uid_of
-from ..checks.agent import FIND_THE_AGENT, agent_of
+from queueworker.kube.objects import CONFIG_MAPS, NODES, dig, uid_of
+from ..checks.agent import FIND_THE_AGENT, agent_of, boot_of
 from ..holds import Awaited, Hold
-from ..record import Draft
-from . import loops
+from ..record import Draft, stubs
+from ..settings import Guard
+from . import daemons, drainable, loops, others, windows, workloads
 from .situation import Situation
 
 PAUSE, CORDON = "pause", "cordon"
+MOST_ORDERS, _DAY = 3, 86400
 
 
 class Deed(StrEnum):
@@ -28,8 +31,19 @@ class Deed(StrEnum):
     ADVANCE = auto()  # Move towards maintenance: from operational to waiting, or into it.
     ENTER = auto()  # Take a place in maintenance.
     EVICT = auto()
+    GO_ON = auto()  # Run the triggers behind a drain, one of which may let another tool reboot the node.
     ORDER = auto()  # Order the agent to run an action, such as a reboot.
     HAND_OVER = auto()  # Tell whoever asked for the node that it is theirs.
+    HAND_BACK = auto()  # Run the triggers behind an action, or those of a way out, such as the uncordon.
+    LEAVE = auto()  # Give up its place.
+
+
+Ask = Callable[[Situation], Hold | None]
+
+
+def of_a_visit(name: Guard, guard: Ask) -> Ask:
+    """It then holds only for a profile that drains or orders, and `maintenance.guardsOff` may name it."""
+    return lambda now: guard(now) if now.config.guards(now.profile, name) else None
 
 
 def not_paused(now: Situation) -> Hold | None:
@@ -54,11 +68,34 @@ def not_in_a_loop(now: Situation) -> Hold | None:
     return Hold("loop", cause, Awaited.TIME, remedy, "loop", "MaintenanceLoop", changes_in=rest.left)
 
 
+def not_repeating(now: Situation) -> Hold | None:
+    orders = now.record.standing.orders
+    if len(orders) < MOST_ORDERS or not now.config.orders(now.profile):
+        return None
+    if (left := _DAY - (now.view.now - orders[-MOST_ORDERS]).total_seconds()) <= 0:
+        return None
+    cause = f"{now.name} has had {MOST_ORDERS} visits with an order within 24 hours, so the next is not begun"
+    remedy = f"find out why, and then `queueworker retry {now.name}` lifts this"
+    return Hold("repeats", cause, Awaited.PERSON, remedy, "repeats", "MaintenanceRepeats", changes_in=left)
+
+
 def agent_is_there(now: Situation) -> Hold | None:
     """The Node must first record which agent object gets the order. See `Chain.agent`."""
     if agent_of(now.stored.node, now.view) and now.chain and now.chain.agent:
         return None
     return Hold("agent", "no agent has reported", Awaited.NODE, FIND_THE_AGENT)
+
+
+def is_the_same_boot(now: Situation) -> Hold | None:
+    boots = {dig(agent_of(now.stored.node, now.view), "status", "bootID"), boot_of(now.node)}
+    is_same = not (boot := now.chain and now.chain.boot) or boots <= {None, boot}
+    return None if is_same else Hold("boot", "the node is rebooting, or has just rebooted", Awaited.NODE)
+
+
+def loss_would_show(now: Situation) -> Hold | None:
+    if stubs.has_stub(now.view, now.config.namespace, now.stored.node, now.profile):
+        return None
+    return Hold("stub", "the stub by which its loss would be noticed is not stored yet", Awaited.NODE)
 
 
 def is_the_same_node(now: Situation) -> Hold | None:
@@ -107,17 +144,28 @@ def has_finished_entering(now: Situation) -> Hold | None:
 
 
 # The first that holds is the one that people are told of.
-GUARDS: list[tuple[Callable[[Situation], Hold | None], set[Deed]]] = [
+GUARDS: list[tuple[Ask, set[Deed]]] = [
     (not_paused, {Deed.RUN, Deed.ORDER}),
     (one_profile_at_a_time, {Deed.ENTER}),
     (not_in_a_loop, {Deed.ADVANCE}),
+    (of_a_visit("halt", others.not_halted), {Deed.ENTER}),
+    (of_a_visit("halt", others.no_paused_node_ahead), {Deed.ENTER}),
+    (of_a_visit("repeats", not_repeating), {Deed.ENTER}),
+    (of_a_visit("controlPlane", others.control_plane), {Deed.ENTER, Deed.GO_ON, Deed.ORDER}),
+    (of_a_visit("nowhereToGo", drainable.somewhere_to_go), {Deed.ENTER}),
+    (of_a_visit("blockedLast", drainable.not_blocked_or_last), {Deed.ENTER}),
+    (of_a_visit("window", windows.still_allowed), {Deed.EVICT, Deed.ORDER}),
     (agent_is_there, {Deed.ORDER}),
     (is_the_same_node, {Deed.EVICT, Deed.ORDER, Deed.HAND_OVER}),
     (work_is_recorded, {Deed.EVICT, Deed.ORDER}),
     (holds_its_place, {Deed.ORDER, Deed.HAND_OVER}),
     (still_cordoned, {Deed.EVICT, Deed.ORDER, Deed.HAND_OVER}),
     (still_empty, {Deed.ORDER, Deed.HAND_OVER}),
+    (is_the_same_boot, {Deed.ORDER}),
+    (of_a_visit("halt", loss_would_show), {Deed.ORDER}),
     (has_finished_entering, {Deed.HAND_OVER}),
+    (of_a_visit("nodeWell", daemons.node_is_well), {Deed.HAND_BACK}),
+    (of_a_visit("workloadsBack", workloads.workloads_are_back), {Deed.LEAVE}),
 ]
 
 
@@ -143,4 +191,6 @@ def holds_before(deed: Deed, now: Situation) -> Iterator[Hold]:
         pauses = Pauses(now.view.live(CONFIG_MAPS, f"{now.config.namespace}/{CONFIG_MAP}"))
         now = replace(now, view=replace(now.view, pauses=pauses))
     if deed in (Deed.ORDER, Deed.HAND_OVER):
-        yield from ask(now.on(Draft.of(now.view.live(NODES, now.name) or {"metadata": {"uid": None}})))
+        yield from ask(
+            now.on(Draft.of(now.view.live(NODES, now.name) or {"metadata": {"name": now.name, "uid": None}}))
+        )

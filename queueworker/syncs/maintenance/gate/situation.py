@@ -7,9 +7,9 @@ from typing import Self
 
 from queueworker.contract import Key, Obstacle, View, scope_of
 from queueworker.kube.objects import Obj, name_of
-from ..file.config import Config, State
+from ..file.config import EMPTY, Config, State
 from ..plugin import Step
-from ..record import Chain, Draft, NodeRecord, ProfileState
+from ..record import IN_MAINTENANCE, Chain, Draft, NodeRecord, ProfileState
 from ..settings import NAME, PAUSE_KIND
 
 
@@ -37,8 +37,16 @@ class Inputs:
 
     @cached_property
     def active(self) -> list[str]:
-        """The node's profiles, if the file has them."""
-        return [name for name in self.config.profiles_of(self.stored.node) if name in self.config.profiles]
+        """The node's profiles, if the file has them.
+
+        `default` is always there, if only empty. But an empty profile must not take over a visit.
+        """
+        config, stored = self.config, self.stored.record
+        inside = {name for name, entry in stored.entries.items() if entry.current == IN_MAINTENANCE}
+        known = (name for name in config.profiles_of(self.stored.node) if name in config.profiles)
+        return [
+            name for name in known if not (config.profiles[name] is EMPTY and stored.place and name in inside)
+        ]
 
     def of_profile(self, profile: str, draft: Draft, *, in_maintenance: bool) -> "Situation":
         entry, chain = draft.record.profiles[profile], draft.record.chains.get(profile)
@@ -56,6 +64,7 @@ class Situation(Inputs):
     entry: ProfileState  # The profile's state and its chain, as they were when its turn came.
     chain: Chain | None = None
     in_maintenance: bool = False  # One of the node's profiles is in maintenance, or was earlier in this pass.
+    is_next: bool = False  # The checks of its way in all pass. Only then do guards ask the API server.
 
     @property
     def node(self) -> Obj:

@@ -5,14 +5,13 @@ from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
-from queueworker.errors import cause_of
 from queueworker.formats.times import timestamp
 from queueworker.formats.words import pairs
 from queueworker.kube.objects import Obj, dig
 from ..checks.rollouts import RolloutCheck
 from ..file.config import Transition
 from ..holds import Awaited, Hold
-from ..plugin import Check, Step, Verdict
+from ..plugin import Verdict, ask
 from ..record import IN_MAINTENANCE, REQUIRED, STATES
 from .guards import Deed, holds_before
 from .situation import Situation
@@ -54,7 +53,8 @@ class Ruling(NamedTuple):
         return [name for name in self.verdicts if self.now.config.checks[name].is_budget]
 
     def guarded(self) -> "Ruling":
-        holds = (hold for deed in self.deeds for hold in holds_before(deed, self.now))
+        now = replace(self.now, is_next=self.passes())
+        holds = (hold for deed in self.deeds for hold in holds_before(deed, now))
         return self._replace(guard=next(holds, None))
 
     def passes(self, flipped: Collection[str] = ()) -> bool:
@@ -134,7 +134,7 @@ def judge(now: Situation, ways: Iterable[Transition], known: Verdicts | None = N
     verdicts, step, rulings = dict(known or {}), now.step, []
     for transition in ways:
         for name in transition.names:
-            verdicts[name] = verdicts.get(name) or _ask(now.config.checks[name], step)
+            verdicts[name] = verdicts.get(name) or ask(now.config.checks[name], step)
         rulings.append(Ruling(now, transition, {name: verdicts[name] for name in transition.names}))
     return rulings
 
@@ -149,14 +149,6 @@ def note_answers(now: Situation, verdicts: Verdicts) -> Obj:
 def noted_answers(notes: Obj, profile: str) -> dict[str, Verdict]:
     answers, dated = dig(notes, "answers", profile) or {}, {"asOf": notes.get("answered")}
     return {name: Verdict(passed, info | dated) for name, (passed, info) in answers.items()}
-
-
-def _ask(check: Check, step: Step) -> Verdict:
-    try:
-        found = check.check(step)
-    except Exception as error:  # A plugin may raise anything, and it stops only this profile.
-        return Verdict(False, {"error": cause_of(error)}, error=cause_of(error))
-    return found if isinstance(found, Verdict) else Verdict(bool(found))
 
 
 def _subsets(names: list[str]) -> Iterator[set[str]]:

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from queueworker.agent.node_agents import NODE_AGENTS
 from queueworker.contract import Stall
 from queueworker.formats.times import format_duration
-from queueworker.kube.objects import is_ready
+from queueworker.kube.objects import NODES, dig, is_ready
 from ..checks.agent import FIND_THE_AGENT, RebootRequired, agent_of, trouble_with
-from ..checks.rollouts import NoneOverdue
 from ..gate import Inputs
-from ..record import IN_MAINTENANCE, Draft, NodeRecord, Notice
-from ..work import Intent, Note, Timer, telling_of
+from ..record import IN_MAINTENANCE, NodeRecord, Notice, index
+from ..work import Intent, Note, Timer
 
 _SHOULD_REPORT_WITHIN = 30
 
@@ -30,23 +29,30 @@ def overdue(inputs: Inputs, record: NodeRecord) -> Iterator[Intent]:
         yield Stall("overdue", f"{text}; see `queueworker explain {name}`")
 
 
-def halts(inputs: Inputs, draft: Draft) -> Iterator[Intent]:
-    """No pass runs for the nodes that wait in line, so the node that halts their rollout reports it."""
-    for profile in (name for name in draft.record.in_maintenance if name in inputs.active):
-        now = inputs.of_profile(profile, draft, in_maintenance=True)
-        for check in inputs.config.checks_in(profile, NoneOverdue).values():
-            left = check.after - now.step.elapsed
-            yield Timer(left if left >= 0 else None)
-            if (left < 0 or (now.chain and now.chain.failed)) and (halt := check.check(now.step).alarm):
-                yield from telling_of(halt)
+def without_a_profile(inputs: Inputs) -> Iterator[Intent]:
+    """A file whose reboot profiles no node has would do nothing, and nobody would notice."""
+    config, view = inputs.config, inputs.view
+    rebooting = [name for name in config.profiles if config.checks_in(name, RebootRequired)]
+    if not rebooting or set(rebooting) & set(inputs.active) or not view.installed(NODE_AGENTS):
+        return
+    is_due = dig(agent_of(inputs.stored.node, view), "status", "rebootRequired")
+    if is_due and not any(view.count(NODES, index.member(name)) for name in rebooting):
+        unused = ", ".join(
+            name
+            for name in config.profiles
+            if name != "default" and not view.count(NODES, index.member(name))
+        )
+        remedy = f"set maintenance.defaultProfiles: [{unused}], or label the nodes"
+        yield Stall("noProfile", f"nodes need a reboot, but no node has the profiles {unused}; {remedy}")
+        yield Timer(_SHOULD_REPORT_WITHIN)
 
 
 def silent_agent(inputs: Inputs) -> Iterator[Intent]:
     """Without its agent a node would never be due, and nobody would notice."""
-    view, now = inputs.view, inputs.view.now.timestamp()
+    view, node, now = inputs.view, inputs.stored.node, inputs.view.now.timestamp()
     needs_one = any(inputs.config.checks_in(name, RebootRequired) for name in inputs.active)
-    trouble = needs_one and view.installed(NODE_AGENTS) and trouble_with(agent_of(inputs.stored.node, view))
-    if not trouble:
+    trouble = needs_one and view.installed(NODE_AGENTS) and trouble_with(agent_of(node, view), node)
+    if not trouble or inputs.stored.record.chains:  # Work that is under way reports its own trouble.
         return
     since = inputs.notes.get("no agent since", now)
     yield Note({"no agent since": since})

@@ -28,6 +28,8 @@ def completed(inputs: Inputs, before: NodeRecord, draft: Draft, results: Sequenc
         record = record._replace(drained=None)
     # The copy stays after maintenance, since the next wave's soak counts from when this node left.
     waves = _waves(inputs) if record.waves is not None or label != OPERATIONAL else None
+    survey = record.survey if record.in_maintenance else None
+    record = record._replace(survey=survey)
     place, visits = _place(inputs, record), updated_visits(inputs, before, draft, results)
     record = record._replace(place=place, has_place=bool(place), visits=visits, waves=waves, is_untidy=False)
     return draft.keeping(record)

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from queueworker.contract import Notify
 from queueworker.kube.objects import digest, uid_of
-from ..gate import Situation
-from ..record import NEVER, Draft, Notice, parse_time, time_after
+from ..file.config import Config
+from ..gate import Inputs, Situation
+from ..plugin import Message
+from ..record import IN_MAINTENANCE, NEVER, OPERATIONAL, Draft, Notice, parse_time, time_after
 from ..work import Intent, Note, Timer
 
 _RETRY_AFTER = 5
@@ -54,3 +56,37 @@ def due(now: Situation) -> Messages:
         else:
             errors.append(f"{name}: {obstacle.cause}")
     return Messages(intents, due_in, sent, unsent, "; ".join(errors) or None)
+
+
+def in_our_words(config: Config, id: str, message: Message) -> list[Notify]:
+    """Send a message of our own through the notifiers that the profile has in maintenance."""
+    states = config.profiles.get(message.profile)
+    found = []
+    for name in dict.fromkeys(states[IN_MAINTENANCE].notify if states else ()):
+        notifier, _ = config.notifiers[name]
+        send = partial(notifier.deliver, notifier.in_our_words(message))
+        destination = digest(notifier.destination() or name)
+        found.append(
+            Notify(digest([id, name]), name, f"news of {message.profile}", message.text, destination, send)
+        )
+    return found
+
+
+def unsent(inputs: Inputs) -> tuple[list[Intent], list[str]]:
+    """Send what the Node records as unsent, and give the ids of what has gone. A failure holds nothing up."""
+    intents: list[Intent] = []
+    sent = []
+    for news in inputs.stored.record.standing.unsent:
+        message = Message(inputs.name, news.profile, OPERATIONAL, news.text)
+        intents += (notifies := in_our_words(inputs.config, news.id, message))
+        failed = [
+            (each.notifier, inputs.obstacles[each.id].cause)
+            for each in notifies
+            if each.id in inputs.obstacles
+        ]
+        intents += (
+            Notice("NotificationFailed", f"The notifier {name} failed: {cause}") for name, cause in failed
+        )
+        intents += [Timer(_RETRY_AFTER)] if failed else []
+        sent += [] if failed else [news.id]
+    return intents, sent

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from queueworker.contract import Waiter
 from queueworker.kube.objects import labels_of
-from ..checks.agent import ActionFailed
+from ..checks.agent import ActionFailed, boot_of
 from ..file.config import Transition
-from ..gate import Deed, Ruling, Situation, admissions, judge, loops, note_answers
+from ..gate import Deed, Ruling, Situation, admissions, drainable, judge, loops, note_answers
 from ..record import IN_MAINTENANCE, THEIRS, Notice, ProfileState, time_after
-from ..work import Intent, Note, Order, Timer, telling_of
+from ..work import Intent, Note, Timer, telling_of
 from . import chains
 from .phases import Lacking, Phase, Work
 
@@ -27,16 +27,17 @@ class Choice(NamedTuple):
 
 def interrupts(now: Situation, phase: Phase, work: Work) -> list[Transition]:
     """Give the transitions that may call off the work of a phase."""
-    has_failed = bool(now.chain and now.chain.failed)
+    has_failed, visit = bool(now.chain and now.chain.failed_action), now.record.visit_of(now.profile)
     match phase, work:
-        case Phase.IDLE | Phase.WAITING | Phase.STAYING, _:  # There is none.
+        case Phase.IDLE | Phase.WAITING | Phase.STAYING | Phase.VERIFYING | Phase.RECOVERING, _:
+            return []  # There is no work to call off.
+        case (Phase.ACTING | Phase.ACTED, _) | (Phase.STRANDED, Lacking(may_have_started=True)):
             return []
-        case (Phase.ACTING, _) | (Phase.STRANDED, Lacking(may_have_started=True)):
-            return []
-        case Phase.ACTED, Order() as order:
-            return ways_out(now, interrupts=len(order.chain.triggers) > 1)  # Only later triggers are left.
-        case _:  # After a failure the node keeps its place, unless the file says what to do then.
-            return ways_out(now, interrupts=phase != Phase.FAILED, after_failure=has_failed)
+        case _:
+            # What an action has begun is finished. After a failure the node keeps its place, unless the
+            # file says what to do then.
+            may_stop = phase != Phase.FAILED and not (visit and visit.has_acted)
+            return ways_out(now, interrupts=may_stop, after_failure=has_failed)
 
 
 def ways_out(now: Situation, *, interrupts: bool, after_failure: bool = False) -> list[Transition]:
@@ -54,13 +55,11 @@ def choose(now: Situation, transitions: list[Transition], *, interrupting: bool)
     intents: list[Intent] = [Note(note_answers(now, verdicts))]
     # A budget's timer wakes only the first in its line, so it is not set here.
     intents += [Timer(v.changes_in) for name, v in verdicts.items() if not now.config.checks[name].is_budget]
-    # A broken check must not keep an interrupt from stopping the work, if that is certain without it.
-    errors = [f"{name}: {verdict.error}" for name, verdict in verdicts.items() if verdict.error is not None]
-    if errors and not (interrupting and any(each.is_certain and each.passes() for each in rulings)):
-        return Choice(rulings, interrupting, intents, error="; ".join(errors))
+    if error := "; ".join(f"{name}: {v.error}" for name, v in verdicts.items() if v.error is not None):
+        return _choose_in_spite_of(error, now, Choice(rulings, interrupting, intents))
 
     for position, ruling in enumerate(rulings):
-        if ruling.is_ignored or not ruling.is_certain:
+        if ruling.is_ignored:
             continue
         waiting = list(_waiting_for_others(ruling))
         if Deed.ADVANCE in ruling.deeds and (ruling.passes() or waiting):  # Its own checks let it go.
@@ -68,11 +67,30 @@ def choose(now: Situation, transitions: list[Transition], *, interrupting: bool)
             intents.append(Note(loops.note(now, is_due=True)))
         if ruling.guard:
             intents += telling_of(ruling.guard, _in_line_since(now))
+            if ruling.guard.name == drainable.BLOCKED_LAST:
+                intents.append(Note({drainable.BLOCKED_LAST: {now.profile: drainable.stepping_back(now)}}))
             continue
         intents += waiting
         if ruling.passes():
             return Choice(rulings, interrupting, intents, ruling)
     return Choice(rulings, interrupting, intents)
+
+
+def _choose_in_spite_of(error: str, now: Situation, choice: Choice) -> Choice:
+    """A check that cannot be answered admits nobody. But it strands no node that is out already.
+
+    The drain may have evicted the very Prometheus that is asked.
+    """
+    is_visit = now.config.is_visit(now.profile)
+    for ruling in choice.rulings if choice.interrupting or is_visit else ():
+        if ruling.is_certain and ruling.passes() and not (ruling.stays or ruling.deeds):
+            return choice._replace(winner=ruling)
+    if not (choice.interrupting and is_visit and now.entry.current == IN_MAINTENANCE):
+        return choice._replace(error=error)
+    notice = Notice(
+        "CheckUnanswered", f"Profile {now.profile} goes on, though a check cannot be answered: {error}"
+    )
+    return choice._replace(intents=[*choice.intents, notice])
 
 
 def _waiting_for_others(ruling: Ruling) -> Iterator[Intent]:
@@ -99,9 +117,16 @@ def take(now: Situation, winner: Ruling, choice: Choice) -> Situation:
         return now
     if needs_admission:
         now = now.on(now.draft._replace(admission=admissions.request(winner, choice.rulings)))
+    # Work that is called off has done nothing to the machine. After a failure, the file has taken charge.
+    is_at_rest = not (choice.interrupting and (now.chain or now.entry.entering))
+    has_rebooted = bool(now.record.survey and now.record.survey.boot != boot_of(now.node))
+    was_worked_on = is_at_rest or (has_rebooted and not (now.chain and now.chain.failed))
+    triggers = chains.way_out(
+        now, winner.transition.triggers, winner.transition.next, was_worked_on=was_worked_on
+    )
     if choice.interrupting:
         now = _drop_the_work(now, winner.transition)
-    return _run_and_move(_mark_a_foreign_cordon(now), winner.transition)
+    return _run_and_move(_mark_a_foreign_cordon(now), triggers, winner.transition.next)
 
 
 def _drop_the_work(now: Situation, transition: Transition) -> Situation:
@@ -123,9 +148,8 @@ def _mark_a_foreign_cordon(now: Situation) -> Situation:
     return now
 
 
-def _run_and_move(now: Situation, transition: Transition) -> Situation:
-    target = transition.next
-    now = chains.run(now, transition.triggers, None if target == IN_MAINTENANCE else target)
+def _run_and_move(now: Situation, triggers: list[str], target: str) -> Situation:
+    now = chains.run(now, triggers, None if target == IN_MAINTENANCE else target)
     if not (chain := now.record.chains.get(now.profile)):
         return move(now, target)
     if target != IN_MAINTENANCE:

@@ -5,17 +5,18 @@ from dataclasses import replace
 from functools import partial, reduce
 from typing import TypeVar
 
-from queueworker.contract import Action, Change, Count, NodePatch, Plan, Report, Stall, Waiter, edits
+from queueworker.contract import Action, Change, Count, Create, NodePatch, Plan, Report, Stall, Waiter, edits
 from queueworker.errors import did_you_mean
 from queueworker.kube.events import Event
-from queueworker.kube.objects import Obj, labels_of, pick, reference_to
+from queueworker.kube.objects import Obj, id_of, labels_of, pick, reference_to
 from queueworker.kube.patches import merged
+from ..checks.skips import Skip, skip_of
 from ..gate import Inputs
 from ..holds import Hold
 from ..record import IN_MAINTENANCE, OPERATIONAL, Draft, NodeRecord, Notice, logs_details
 from ..settings import NAME
 from ..work import Intent, Note, OpenOrder, Timer, drains, orders, telling_of
-from . import alarms, bookkeeping, conditions, repairs, requests
+from . import alarms, bookkeeping, conditions, messages, repairs, requests, standing
 from .profile_pass import ProfilePass
 from .results import ProfileResult
 
@@ -25,7 +26,9 @@ _SLACK = 0.005  # A timer must not fall just short of the moment that it waits f
 
 
 def decide(inputs: Inputs) -> Plan:
-    draft = repairs.repaired(inputs)
+    if skip := skip_of(inputs.view, inputs.name):
+        return _skipped(inputs, skip)
+    draft = standing.lifted(inputs, repairs.repaired(inputs))
     if hold := repairs.beyond_repair(inputs, draft.record):
         return _stopped(inputs, hold)
     intents = [intent for hold in repairs.orphans(inputs, draft.record) for intent in telling_of(hold)]
@@ -37,11 +40,22 @@ def decide(inputs: Inputs) -> Plan:
         results.append(ProfilePass(inputs.of_profile(profile, draft, in_maintenance=in_maintenance)).run())
         draft = results[-1].now.draft
 
-    draft = bookkeeping.completed(inputs, before, draft, results)
+    news, sent = messages.unsent(inputs)
+    draft = standing.updated(inputs, bookkeeping.completed(inputs, before, draft, results), results, sent)
+    intents += [*news, *standing.reports(inputs, draft.record), *alarms.without_a_profile(inputs)]
     intents += [*noticed, *(intent for result in results for intent in result.intents)]
-    intents += [*alarms.overdue(inputs, draft.record), *alarms.halts(inputs, draft)]
+    intents += alarms.overdue(inputs, draft.record)
     intents += [*alarms.silent_agent(inputs), *requests.answers(inputs, draft, results)]
     return _plan(inputs, draft, results, intents)
+
+
+def _skipped(inputs: Inputs, skip: Skip) -> Plan:
+    draft, (intents, sent) = standing.skipped(inputs, inputs.stored, skip), messages.unsent(inputs)
+    draft = standing.updated(inputs, bookkeeping.completed(inputs, draft.record, draft, []), [], sent)
+    intents += [*requests.patches(inputs.view, inputs.name, ("Held", str(skip)))]
+    plan = _plan(inputs, draft, [], [*intents, Timer((skip.until - inputs.view.now).total_seconds())])
+    details = _details(inputs, []) | {"skipped": f"{skip}; `queueworker skip {inputs.name} --end` ends that"}
+    return replace(plan, report=replace(plan.report, details=details))
 
 
 def _plan(inputs: Inputs, draft: Draft, results: list[ProfileResult], intents: list[Intent]) -> Plan:
@@ -54,7 +68,9 @@ def _plan(inputs: Inputs, draft: Draft, results: list[ProfileResult], intents: l
     order = next((wanted.order for wanted in only(OpenOrder)), None)
     actions = (intent for intent in intents if isinstance(intent, Action))
     summaries = [result.look.progress.summary() for result in results if result.look and result.look.progress]
-    errors = [f"profile {r.now.profile}: {r.failure.stage}: {r.failure.cause}" for r in results if r.failure]
+    created = [id_of(each.obj) for each in only(Create)]
+    errors = [f"cannot create {id}: {inputs.obstacles[id].cause}" for id in created if id in inputs.obstacles]
+    errors += [f"profile {r.now.profile}: {r.failure.stage}: {r.failure.cause}" for r in results if r.failure]
     return Plan(
         node_patch=patch,
         actions=(*orders.patches(inputs.view, inputs.name, order), *actions),

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from queueworker.agent.node_agents import NO_CRD, NODE_AGENTS
 from ..gate import Situation
-from ..record import IN_MAINTENANCE, OPERATIONAL, REQUIRED
+from ..record import IN_MAINTENANCE, OPERATIONAL, OWN_STEPS, REQUIRED, VERIFY
 from ..triggers import Eviction, RunOnNode
-from ..work import Drain, Order
+from ..work import Drain, Order, Wait
 
 
 class Phase(StrEnum):
@@ -19,6 +19,8 @@ class Phase(StrEnum):
     ACTING = auto()  # The action has started, so it can no longer be called off.
     ACTED = auto()  # The action has succeeded. That may follow FAILED, if a node comes back late.
     FAILED = auto()
+    VERIFYING = auto()  # It stays cordoned until it is well.
+    RECOVERING = auto()  # It is back at work, and keeps its place until the workloads that it lost are back.
     STAYING = auto()  # It is in maintenance with its work done, and waits for a way out.
     STRANDED = auto()  # Work is under way, but its trigger or the agents' CRD has been taken away.
 
@@ -28,7 +30,7 @@ class Lacking(NamedTuple):
     may_have_started: bool = False  # An agent that we cannot see may be running an action.
 
 
-Work = Drain | Order | Lacking | None
+Work = Drain | Order | Wait | Lacking | None
 
 _AT_REST = {OPERATIONAL: Phase.IDLE, REQUIRED: Phase.WAITING, IN_MAINTENANCE: Phase.STAYING}
 
@@ -38,7 +40,10 @@ def phase_of(now: Situation) -> tuple[Phase, Work]:
     if not (chain := now.chain):
         return Phase.ENTERING if now.entry.entering else _AT_REST[now.entry.current], None
     triggers = now.config.triggers
-    match triggers[chain.triggers[0]] if triggers.keys() >= set(chain.triggers) else None:
+    is_whole = all(name in triggers or name in OWN_STEPS for name in chain.triggers)
+    if is_whole and chain.triggers[0] in OWN_STEPS:
+        return Phase.VERIFYING if chain.triggers[0] == VERIFY else Phase.RECOVERING, Wait(now, chain)
+    match triggers[chain.triggers[0]] if is_whole else None:
         case Eviction() as trigger:
             return Phase.DRAINING, Drain(now, chain, trigger)
         case RunOnNode() if not now.view.installed(NODE_AGENTS):
@@ -47,5 +52,7 @@ def phase_of(now: Situation) -> tuple[Phase, Work]:
             order = Order(now, chain, trigger)
             unfinished = Phase.FAILED if order.failure else Phase.ACTING if order.started else Phase.ORDERING
             return Phase.ACTED if order.is_done else unfinished, order
-    needs = f"the work under way needs the triggers {', '.join(chain.triggers)}"
+    needs = (
+        f"the work under way needs the triggers {', '.join(n for n in chain.triggers if n not in OWN_STEPS)}"
+    )
     return Phase.STRANDED, Lacking(f"{needs}; put them back in the file")

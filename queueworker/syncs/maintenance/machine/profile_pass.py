@@ -4,8 +4,8 @@ from queueworker.errors import QueueworkerError, cause_of
 from ..file.config import Transition
 from ..gate import Deed, Situation, hold_before, loops
 from ..record import Notice
-from ..work import Drain, Intent, Look, Note, Order, telling_of
-from . import chains, counts, messages, moves
+from ..work import Drain, Intent, Look, Note, Order, Wait, telling_of
+from . import chains, counts, messages, moves, surveys
 from .phases import Lacking, Phase, phase_of
 from .results import Failure, ProfileResult
 
@@ -26,6 +26,10 @@ class ProfilePass:
         self._intents += counts.moved_pods(now)
         try:
             self._advance()
+            self._now = surveys.taken(self._now)
+            self._intents += surveys.stub_for(
+                self._now, self._result.look.hold if self._result.look else None
+            )
         except Exception as error:
             failure = Failure(self._stage, cause_of(error))
             message = (
@@ -60,6 +64,8 @@ class ProfilePass:
                 self._follow(order.finish())
             case Phase.FAILED, Order() as order:
                 self._follow(order.fail_or_retry())
+            case Phase.VERIFYING | Phase.RECOVERING, Wait() as wait:
+                self._follow(wait.look())  # It waits until the gate allows Deed.HAND_BACK, or Deed.LEAVE.
             case Phase.STAYING, _ if chains.must_drain_again(now) and now.record.cordoned:
                 if now.config.is_requested(now.step):  # Whoever has asked for the node needs it empty.
                     self._now = chains.drain_again(now, [], None)
@@ -85,7 +91,6 @@ class ProfilePass:
             self._takes_one_of(now.rules.transitions, interrupting=False)
 
     def _takes_one_of(self, transitions: list[Transition], *, interrupting: bool) -> bool:
-        """A check that cannot be answered raises, so that no work goes on unjudged."""
         if interrupting and not transitions:
             return False
         self._stage = "check"
@@ -104,7 +109,7 @@ class ProfilePass:
         self._intents += [*look.intents, *(telling_of(look.hold) if look.hold else ())]
         if look.error:
             raise QueueworkerError(look.error)
-        self._now = chains.follow(self._now, look)
+        self._now = chains.follow(self._now, look, self._work if isinstance(self._work, Order) else None)
 
     def _notify(self) -> str | None:
         """What was sent stays recorded, whatever fails afterwards."""

@@ -6,9 +6,9 @@ from typing import Any
 
 from queueworker.kube.objects import Obj, dig
 from ..checks.requested import requests_for, seconds_left
-from ..gate import Inputs, Situation, judge
+from ..gate import Inputs, judge
 from ..languages.expressions import NAME
-from ..record import OPERATIONAL, REQUIRED, Draft, NodeRecord, Visit
+from ..record import OPERATIONAL, REQUIRED, Draft, NodeRecord, Visit, WayIn
 from .phases import Phase, phase_of
 from .results import ProfileResult
 
@@ -29,14 +29,20 @@ def updated_visits(
         if not any(visit.profile == name and not visit.left for visit in visits):
             waited = before.profiles[name] if before.profiles[name].current == REQUIRED else entry
             # Of a visit that was under way before it had a record, the beginning is not known.
-            beginning = {} if name in before.in_maintenance else _beginning(by_profile[name].now)
+            beginning = {} if name in before.in_maintenance else _beginning(by_profile[name])
             visits = [visit.brief() if visit.left else visit for visit in visits]
             visits.append(Visit(profile=name, due=waited.since, admitted=entry.since, **beginning))
     return tuple(v if v.left else _continued(v, inputs, draft, by_profile.get(v.profile)) for v in visits)
 
 
-def _beginning(now: Situation) -> dict[str, Any]:
+def _beginning(result: ProfileResult) -> dict[str, Any]:
+    now = result.now
     known: Obj = {"before": _versions(now.node)}
+    if result.choice and (winner := result.choice.winner) and now.config.is_visit(now.profile):
+        rivals = now.config.rivals(now.profile, now.entry.current, winner.transition)
+        results = {name: bool(v.passed) for ruling in result.rulings for name, v in ruling.verdicts.items()}
+        texts = [rival.check.text for rival in rivals]
+        known["way_in"] = WayIn(check=winner.transition.check.text, rivals=texts, results=results)
     if now.config.is_requested(now.step):
         asked = [
             each["spec"] for each in requests_for(now.view, now.name) if seconds_left(each, now.view.now) > 0
@@ -68,9 +74,13 @@ def _continued(visit: Visit, inputs: Inputs, draft: Draft, result: ProfileResult
         news["pods"] = list(dict.fromkeys([*(visit.pods or ()), *look.evicted]))[:_MOST_PODS] or None
         if look.result:
             news["actions"] = [*(visit.actions or ()), look.result][-_MOST_ACTIONS:]
+    how, cause = draft.endings.get(visit.profile, (visit.ending, visit.end_cause))
+    news |= {"ending": how, "end_cause": cause}
     if not is_inside:
-        how, cause = draft.endings.get(visit.profile, ("done", None))
-        news |= {"left": now, "ended": how, "end_cause": cause, "after": _versions(draft.node)}
+        if not how and draft.record.standing.still_due and news.get("actions", visit.actions):
+            how, cause = "still due", "its agent asked for another reboot right after this one"
+        news |= {"left": now, "ended": how or "done", "end_cause": cause, "after": _versions(draft.node)}
+        news |= {"ending": None, "way_in": None}
         # Names would make every Node larger for good. They go, unless this write is the first to have them.
         pods = news.get("pods", visit.pods)
         news |= {"evicted": len(pods or ()), "pods": None if pods == visit.pods else pods}

@@ -1,11 +1,11 @@
 """When a notifier is due."""
 
 from abc import abstractmethod
-from datetime import UTC, datetime
+from datetime import UTC, datetime, time
 
 from queueworker.formats.schema import Section
 from ..plugin import Step
-from ..plugin.fields import Clock, Duration, Period, Some, Weekday
+from ..plugin.fields import Clock, Interval, Seconds, Weekdays
 from ..record import OPERATIONAL
 
 
@@ -19,7 +19,7 @@ class Schedule(Section):
 
 
 class Periodic(Schedule):
-    interval: Period = 3600
+    interval: Interval = 3600
 
     def announces_entry(self) -> bool:
         return True
@@ -31,7 +31,7 @@ class Periodic(Schedule):
 
 
 class Oneshot(Schedule):
-    delay: Duration = 60
+    delay: Seconds = 60
 
     def due_in(self, step: Step, last: datetime) -> float | None:
         since = step.entry.since
@@ -40,11 +40,11 @@ class Oneshot(Schedule):
 
 class Scheduled(Schedule):
     instant: Clock
-    weekdays: Some[Weekday]
+    weekdays: Weekdays
 
     def due_in(self, step: Step, last: datetime) -> float | None:
         due = datetime.combine(step.now.date(), self.instant, UTC)
-        sent_today = last >= due.replace(hour=0, minute=0)
+        sent_today = last >= datetime.combine(due.date(), time(), UTC)
         return (due - step.now).total_seconds() if due.weekday() in self.weekdays and not sent_today else None
 
 

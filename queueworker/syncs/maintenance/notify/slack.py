@@ -15,7 +15,7 @@ from queueworker.kube.failures import Conflict, KubeError
 from queueworker.kube.leases import held_by, seconds_left
 from queueworker.kube.objects import LEASES, Obj, dig
 from ..plugin import Message, Notifier, Step, endpoints
-from ..plugin.fields import Period, Required, Template
+from ..plugin.fields import Interval, Required, Template
 
 _as_plain_text = partial(escape, quote=False)  # Slack's markup is & < >
 _OPENING = "opening"
@@ -28,8 +28,14 @@ class Slack(Notifier):
     def warnings(self) -> list[str]:
         return endpoints.doomed(endpoints.fault_of(self.hook, key="hook"))
 
+    def faults(self) -> list[str]:
+        return endpoints.leaks(self.hook, "hook")
+
     def destination(self) -> str:
         return self.hook
+
+    def in_our_words(self, message: Message) -> Message:
+        return replace(message, text=_as_plain_text(message.text))
 
     def compose(self, step: Step) -> Message:
         text = self.message.render(step.template_context(), _as_plain_text)
@@ -53,11 +59,14 @@ class SlackThread(Notifier):
     title: Template
     lease_name: Name
     lease_namespace: Namespace
-    period: Period
+    period: Interval
     api_url: Required = "https://slack.com/api"
 
     def warnings(self) -> list[str]:
         return endpoints.doomed(endpoints.fault_of(self.api_url, self._headers(), "apiUrl"))
+
+    def faults(self) -> list[str]:
+        return endpoints.leaks(self.api_url, "apiUrl")
 
     def compose(self, step: Step) -> Message:
         return replace(super().compose(step), title=self.title.render(step.template_context()))

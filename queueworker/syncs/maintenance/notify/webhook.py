@@ -38,6 +38,24 @@ class Webhook(Notifier):
     def warnings(self) -> list[str]:
         return endpoints.doomed(endpoints.fault_of(self.url, self.headers))
 
+    def faults(self) -> list[str]:
+        return endpoints.leaks(self.url)
+
+    def in_our_words(self, message: Message) -> Message:
+        """A body keeps the shape that its receiver expects, and each sentence in it gives way to ours."""
+        about = {"node": message.node, "profile": message.profile, "state": message.state}
+        context = {
+            "Node": {"metadata": {"name": message.node}},
+            "State": message.state,
+            "Profile": message.profile,
+        }
+        context |= {"InMaintenance": True, "LastTransition": "", "LogDetails": False}  # type: ignore[dict-item]
+        rendered = _each_text(self.body, lambda template: template.render(context))
+        body = _each_text(rendered, lambda text: message.text if " " in text else text)
+        if body == rendered:
+            body = (body if isinstance(body, dict) else about) | {"message": message.text}
+        return _Post(**about, text=message.text, body=body)
+
     def destination(self) -> str:
         return self.url
 

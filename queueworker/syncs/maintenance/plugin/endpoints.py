@@ -59,10 +59,19 @@ def _is_url(text: str) -> bool:
         return False
 
 
+def leaks(url: str, key: str = "url") -> list[str]:
+    """A password with one of / ? # passes for the host, which our messages name."""
+    is_cut = re.match(r"[^:/]*://[^/?#]*:[^/?#]*[/?#].*@", url, re.DOTALL)
+    remedy = "write / ? # in a password as %2F %3F %23, and an @ after the host as %40"
+    return [f"{key} has a login that cannot be told from its host: {remedy}"] if is_cut else []
+
+
 def fault_of(url: str, headers: Mapping[str, str] | None = None, key: str = "url") -> str | None:
     """Say why no request can be made of these. The HTTP library's own error would quote the secret."""
     if not _is_url(url):
         return f"{key} is not an http or https URL"
+    for leak in leaks(url, key):
+        return leak
     for name, value in (headers or {}).items():
         if not re.fullmatch(r"[!-9;-~]+", name):
             return "a header's name is empty, or holds a space, a colon or more than ASCII"

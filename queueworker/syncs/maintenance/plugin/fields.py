@@ -8,12 +8,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
 from queueworker.formats.selectors import LABEL_KEY, LABEL_VALUE, Selector
 from queueworker.formats.times import parse_duration
-from ..languages import templates
+from ..languages import calendar, templates
 
 T = TypeVar("T")
-
-WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 
 
 def as_text(value: object) -> str:
@@ -25,11 +22,13 @@ def as_text(value: object) -> str:
 
 
 def _duration(value: object) -> float:
-    text = as_text(value)
-    seconds = parse_duration(f"{text}s" if re.fullmatch(r"[-+]?[0-9.]+", text) else text)
-    if seconds < 0:
+    if (seconds := parse_duration(as_text(value))) < 0:
         raise ValueError("a duration must not be negative")
     return seconds
+
+
+def _duration_or_seconds(value: object) -> float:
+    return _duration(f"{text}s" if re.fullmatch(r"[-+]?[0-9.]+", text := as_text(value)) else text)
 
 
 def _listed(value: object) -> object:
@@ -38,27 +37,9 @@ def _listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def _index_in(names: Any, word: str) -> int | None:
-    return next((number for number, name in enumerate(names) if word.lower() in (name, name[:3])), None)
-
-
-def _weekday(value: object) -> int:
-    if (day := _index_in(WEEKDAYS, as_text(value))) is None:
-        raise ValueError(f'"{value}" is not a weekday: write Monday or mon')
-    return day
-
-
-def _clock(value: object) -> time:
-    if not (found := re.fullmatch(r"([01]?[0-9]|2[0-3]):([0-5][0-9])", as_text(value))):
-        raise ValueError(f'"{value}" is not a time of day: write H:MM, up to 23:59')
-    return time(int(found[1]), int(found[2]))
-
-
-def _date(value: object) -> tuple[int, int]:
-    found = re.fullmatch(r"(\w+) +(0?[1-9]|[12][0-9]|3[01])", as_text(value))
-    if not found or (month := _index_in(MONTHS, found[1])) is None:
-        raise ValueError(f'"{value}" is not a date: write it like May 1')
-    return month + 1, int(found[2])
+def _weekdays(value: object) -> object:
+    items: Any = _listed(value)
+    return tuple(day for item in items for day in calendar.weekdays(as_text(item)))
 
 
 def _key(text: str) -> str:
@@ -97,14 +78,15 @@ LabelKey = Annotated[Required, AfterValidator(_key)]
 LabelValue = Annotated[Text, AfterValidator(label_value)]
 Limit = Annotated[str, PlainValidator(_count_or_share)]
 Positive = Annotated[int, Field(gt=0), BeforeValidator(as_text)]
-Duration = Annotated[float, BeforeValidator(_duration)]  # A bare number is seconds.
+Duration = Annotated[float, BeforeValidator(_duration)]
 Period = Annotated[Duration, Field(gt=0)]
-PeriodWithUnit = Annotated[float, Field(gt=0), BeforeValidator(lambda value: parse_duration(as_text(value)))]
+Seconds = Annotated[float, BeforeValidator(_duration_or_seconds)]  # For where a bare number can do no harm.
+Interval = Annotated[Seconds, Field(gt=0)]
 Listed = Annotated[tuple[T, ...], BeforeValidator(_listed)]  # One value serves as a list.
 Some = Annotated[tuple[T, ...], Field(min_length=1), BeforeValidator(_listed)]
-Weekday = Annotated[int, PlainValidator(_weekday)]
-Clock = Annotated[time, PlainValidator(_clock)]
-Date = Annotated[tuple[int, int], PlainValidator(_date)]
+Weekdays = Annotated[tuple[int, ...], Field(min_length=1), BeforeValidator(_weekdays)]
+Clock = Annotated[time, PlainValidator(lambda value: calendar.time_of_day(as_text(value)))]
+Days = Annotated[calendar.Days, PlainValidator(lambda value: calendar.days(as_text(value)))]
 Template = Annotated[templates.Template, PlainValidator(lambda value: templates.Template(as_text(value)))]
 Effect = Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
 # A selector has commas of its own, so text is not split as it is for other lists.

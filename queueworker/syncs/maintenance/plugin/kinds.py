@@ -2,11 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import ClassVar, NamedTuple
 
 from queueworker.contract import View, Writable
+from queueworker.errors import cause_of
 from queueworker.formats.schema import Section
 from queueworker.kube.objects import Obj, name_of
 from ..holds import Awaited, Hold
@@ -82,10 +83,15 @@ class Plugin(Section):
         """What is odd about a config that loads."""
         return ()
 
+    def faults(self) -> Iterable[str]:
+        """Why a config must not load, though each of its fields is valid."""
+        return ()
+
 
 class Check(Plugin):
     is_budget: ClassVar[bool] = False  # The writer checks a budget again, one node at a time.
     asks_a_server: ClassVar[bool] = False  # A page cannot ask it, and shows its answer from the last pass.
+    holds_orders: ClassVar[bool] = False  # If it has admitted a node, it must still allow its orders.
     waits_for: ClassVar[Awaited] = Awaited.CHECK  # While it is in the way.
 
     @abstractmethod
@@ -95,6 +101,14 @@ class Check(Plugin):
     def usage(self, view: View, members: Mapping[str, list[Obj]]) -> Iterable[Usage]:
         """A budget gives each scope that applies to the nodes of the profiles that use it."""
         return ()
+
+
+def ask(check: Check, step: Step) -> Verdict:
+    try:
+        found = check.check(step)
+    except Exception as error:  # A plugin may raise anything, and it stops only this profile.
+        return Verdict(False, {"error": cause_of(error)}, error=cause_of(error))
+    return found if isinstance(found, Verdict) else Verdict(bool(found))
 
 
 class Budget(Check):
@@ -115,6 +129,10 @@ class Notifier(Plugin):
     def compose(self, step: Step) -> Message:
         text = self.message.render(step.template_context())
         return Message(name_of(step.node), step.profile, step.state, text)
+
+    def in_our_words(self, message: Message) -> Message:
+        """Prepare a message whose text is ours, such as that of a halt."""
+        return replace(message, title=message.text)
 
     def destination(self) -> str | None:
         """Where it sends to, if other notifiers may send there too."""

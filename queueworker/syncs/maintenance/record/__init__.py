@@ -17,5 +17,19 @@ from .node_record import (
     state_label_tag,
     visits_on,
 )
-from .parts import ActionResult, Chain, Drained, Place, Visit
+from .parts import (
+    OWN_STEPS,
+    RECOVER,
+    VERIFY,
+    ActionResult,
+    Chain,
+    Drained,
+    Place,
+    Standing,
+    Survey,
+    Unsent,
+    Visit,
+    WayIn,
+    Workload,
+)
 from .state import IN_MAINTENANCE, NEVER, OPERATIONAL, REQUIRED, STATES, ProfileState, parse_time, time_after

@@ -7,19 +7,27 @@ from queueworker.formats.times import utcnow
 from queueworker.kube.objects import MANAGER, Obj, dig, name_of, uid_of
 
 
-def taken(request: Obj, tool: str | None) -> Obj:
+def began(request: Obj, tool: str | None) -> Obj:
     """Our command takes the requestor from the API server. Any other tool may write what it likes there."""
     spec, at = request["spec"], request["metadata"]["creationTimestamp"]
     who = (
         {"by": spec.get("requestor")} if tool == MANAGER else {"claimed": spec.get("requestor"), "tool": tool}
     )
-    node = spec["nodeName"]
-    return deed("take", uid_of(request), at, f"node {node}", node, cause=spec.get("reason"), **who)
+    node, lasting = spec["nodeName"], f" for {spec['duration']}" if "type" in spec else ""
+    return deed(
+        _words_for(request)[0],
+        uid_of(request),
+        at,
+        f"node {node}{lasting}",
+        node,
+        cause=spec.get("reason"),
+        **who,
+    )
 
 
-def released(request: Obj, **who_and_why: str) -> Obj:
+def ended(request: Obj, **who_and_why: str) -> Obj:
     node = request["spec"]["nodeName"]
-    return deed("release", uid_of(request), utcnow(), f"node {node}", node, **who_and_why)
+    return deed(_words_for(request)[1], uid_of(request), utcnow(), f"node {node}", node, **who_and_why)
 
 
 def retried(node: str, order: str, **who_and_why: str) -> Obj:
@@ -27,11 +35,16 @@ def retried(node: str, order: str, **who_and_why: str) -> Obj:
 
 
 def of_request(old: Obj | None, new: Obj | None) -> Iterator[Obj]:
+    """It serves for exceptions too."""
     if dig(old, "metadata", "uid") != dig(new, "metadata", "uid"):
-        yield from [released(old)] if old else []
-        yield from [taken(new, new["tool"])] if new else []
+        yield from [ended(old)] if old else []
+        yield from [began(new, new["tool"])] if new else []
 
 
 def of_agent(old: Obj | None, new: Obj | None) -> Iterator[Obj]:
     if old and new and (order := dig(new, "spec", "retry")) and order != dig(old, "spec", "retry"):
         yield retried(name_of(new), order)
+
+
+def _words_for(request: Obj) -> tuple[str, str]:
+    return ("skip", "skip-ended") if "type" in request["spec"] else ("take", "release")

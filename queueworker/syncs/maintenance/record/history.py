@@ -18,13 +18,16 @@ def row_of(node: Obj, visit: Visit) -> Obj:
     row["waited"] = round((visit.admitted - visit.due).total_seconds(), 1)
     row |= {"drained": round((visit.drained - visit.admitted).total_seconds(), 1)} if visit.drained else {}
     row |= {"until": moment(visit.left)} if visit.left else {}
-    details = visit.model_dump(exclude={"due", "admitted", "drained", "left"}, exclude_defaults=True)
+    details = visit.model_dump(
+        exclude={"due", "admitted", "drained", "left", "way_in", "ending"}, exclude_defaults=True
+    )
     return row | details | ({"pods": sorted(visit.pods)} if visit.pods else {})
 
 
 def ending_without_a_node(row: Obj) -> Obj:
-    """Once an order has started, nobody can tell what has become of the machine."""
-    had_started = {"acting", "acted", "failed"} & set(row.get("phases", ()))
+    """From the start of an order until the node is verified, nobody can tell what became of it."""
+    phases = set(row.get("phases", ()))
+    had_started = {"acting", "acted", "failed"} & phases and not {"recovering", "staying"} & phases
     return {"ended": "lost" if had_started else "interrupted", "endCause": NODE_IS_GONE}
 
 

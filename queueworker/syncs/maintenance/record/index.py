@@ -8,12 +8,15 @@ from queueworker.kube.objects import Obj, is_ready, labels_of
 from queueworker.kube.scheduling import is_cordoned, taints_of
 from . import waves
 from .node_record import NodeRecord, profiles_named
+from .parts import RECOVER
 from .state import IN_MAINTENANCE, STATES
 
 ANY_NODE = "node"
 HOLDER = "holder"  # The node holds a place in the budgets.
 NOT_READY = "not-ready"  # This leaves out holders, which are expected to be down.
 AVAILABLE, UNAVAILABLE = "available", "unavailable"
+MASTER = "master"
+SKIPPED = "skipped"  # A person has taken the node over, so it counts as neither NotReady nor unavailable.
 _TAINTS_FOR_REMOVAL = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption")
 
 
@@ -53,26 +56,46 @@ def failed(profile: str) -> str:
     return f"failed:{profile!r}"
 
 
+def blocked(profile: str) -> str:
+    return f"blocked:{profile!r}"
+
+
+def needed_back(profile: str) -> str:
+    """This tags a node whose loss may halt the rollout: it is not verified yet, or its wave is soaking."""
+    return f"needed-back:{profile!r}"
+
+
+def unwell(profile: str) -> str:
+    """This tags a node that is NotReady while its wave soaks."""
+    return f"unwell:{profile!r}"
+
+
 def tags_of(node: Obj, defaults: Sequence[str]) -> Iterator[str]:
     """`defaults` are the profiles of a node that has no profile label."""
     record, labels = NodeRecord.read(node), labels_of(node)
-    place = record.place
+    place, standing = record.place, record.standing
     yield ANY_NODE
     yield from map(member, profiles_named(labels, defaults))
     if record.holds_place:
         yield HOLDER
         admitted_in = [*_scopes(place.labels, defaults), *map(member, place.profiles)] if place else []
         yield from (within(HOLDER, scope) for scope in _scopes(labels, defaults) + admitted_in)
-    elif not is_ready(node):
+    elif not (is_ready(node) or standing.skipped):
         yield NOT_READY
     if is_available(node):
         yield AVAILABLE
-    else:
+    elif not standing.skipped:
         yield from (UNAVAILABLE, *(within(UNAVAILABLE, scope) for scope in _scopes(labels, defaults)))
-    yield from waves.tags_of(node, record)
+    yield from [SKIPPED] if standing.skipped else waves.tags_of(node, record)
+    yield from map(blocked, standing.blocked)
+    yield from map(needed_back, standing.soaking)
+    yield from () if is_ready(node) else map(unwell, standing.soaking)
     for profile, entry in record.entries.items():
         if entry.current == IN_MAINTENANCE:
             yield admitted(profile, entry.since)
+            chain = record.chains.get(profile)
+            if profile in (record.waves or ()) or not (chain and chain.triggers[0] == RECOVER):
+                yield needed_back(profile)
         if entry.current in STATES:
             yield in_state(profile, entry.current)
             if entry.entering:

@@ -6,6 +6,7 @@ Any one makes the node count against the budgets, so that a hand edit never free
 
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Annotated, NamedTuple, Self, TypeVar
 
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
@@ -16,7 +17,7 @@ from queueworker.kube.objects import Obj, annotations_of, labels_of, pick
 from queueworker.kube.patches import merged
 from queueworker.kube.scheduling import is_cordoned
 from . import state
-from .parts import Chain, Drained, Place, Visit
+from .parts import Chain, Drained, Place, Standing, Survey, Visit
 from .state import IN_MAINTENANCE, OPERATIONAL, ProfileState
 
 # These four are those of sapcc/maintenance-controller. People set the first two, and we only read them.
@@ -31,8 +32,10 @@ _CORDON = "queueworker.dev/cordon.v1"
 _DRAINED = "queueworker.dev/drained.v1"
 _VISITS = "queueworker.dev/visits.v1"
 _WAVES = "queueworker.dev/waves.v1"
+_SURVEY = "queueworker.dev/survey.v1"
+_STANDING = "queueworker.dev/standing.v1"
 
-ANNOTATIONS = (_STATE, _CHAINS, _PLACE, _CORDON, _DRAINED, _VISITS, _WAVES)
+ANNOTATIONS = (_STATE, _CHAINS, _PLACE, _CORDON, _DRAINED, _VISITS, _WAVES, _SURVEY, _STANDING)
 _SPOILED = "!"
 _VISITS_KEPT = 5
 OURS, THEIRS = "queueworker", "other"
@@ -44,6 +47,8 @@ _SelectorText = Annotated[str, Field(max_length=2000), AfterValidator(lambda tex
 _CHAINS_JSON = TypeAdapter(dict[str, Chain])
 _PLACE_JSON = TypeAdapter(Place)
 _VISITS_JSON = TypeAdapter(tuple[Visit, ...])
+_SURVEY_JSON, _STANDING_JSON = TypeAdapter(Survey), TypeAdapter(Standing)
+_NO_STANDING = Standing()
 _WAVES_JSON = TypeAdapter(dict[str, list[list[_SelectorText]]])
 
 
@@ -59,6 +64,8 @@ class NodeRecord(NamedTuple):
     drained: Drained | None
     visits: tuple[Visit, ...]  # The last few, oldest first.
     waves: Mapping[str, list[list[str]]] | None  # A copy of each profile's wave selectors; see waves.py.
+    survey: Survey | None
+    standing: Standing
     state_damage: str | None  # Why the state annotation cannot be read. There are then no profiles.
     is_untidy: bool  # The state annotation is blank or in an older format, or another is there but empty.
     chains_are_damaged: bool
@@ -75,8 +82,9 @@ class NodeRecord(NamedTuple):
         return is_cordoned(node), labels_of(node).get(_STATE_LABEL), annotations
 
     @classmethod
+    @lru_cache(64)  # A pass reads the same Node several times.
     def parse(cls, texts: Texts) -> Self:
-        cordoned, label, (data, chains, place, cordoned_by, drained, visits, waves) = texts
+        cordoned, label, (data, chains, place, cordoned_by, drained, visits, waves, survey, standing) = texts
         try:
             known, damage = state.decode(data), None
         except state.CorruptState as error:
@@ -97,6 +105,8 @@ class NodeRecord(NamedTuple):
             else Drained(drained.removeprefix(_SPOILED), drained[:1] == _SPOILED),
             visits=(_parsed(_VISITS_JSON, visits) or ())[-_VISITS_KEPT:],
             waves=copies,
+            survey=_parsed(_SURVEY_JSON, survey),
+            standing=_parsed(_STANDING_JSON, standing) or _NO_STANDING,
             state_damage=damage,
             is_untidy=known.is_outdated or (chains is not None and not readable_chains) or copies == {},
             chains_are_damaged=chains is not None and readable_chains is None,
@@ -112,6 +122,9 @@ class NodeRecord(NamedTuple):
             )
         texts[_PLACE] = self.place.model_dump_json(exclude_defaults=True) if self.place else None
         texts[_WAVES] = _encoded(_WAVES_JSON, dict(self.waves)) if self.waves else None
+        texts[_SURVEY] = self.survey.model_dump_json(exclude_defaults=True) if self.survey else None
+        is_plain = self.standing == _NO_STANDING
+        texts[_STANDING] = None if is_plain else self.standing.model_dump_json(exclude_defaults=True)
         if self.visits != old.visits:
             texts[_VISITS] = _encoded(_VISITS_JSON, self.visits[-_VISITS_KEPT:])
         if old.is_untidy or (self.profiles, self.notified) != (old.profiles, old.notified):
@@ -158,6 +171,14 @@ class NodeRecord(NamedTuple):
     def states_of(self, active: Collection[str]) -> set[str]:
         """Give the states of these profiles, and of any other that is still in maintenance."""
         return {e.current for name, e in self.profiles.items() if name in {*active, *self.in_maintenance}}
+
+    def visit_of(self, profile: str) -> Visit | None:
+        """Give the one that is under way."""
+        return next((visit for visit in self.visits if visit.profile == profile and not visit.left), None)
+
+    def with_standing(self, **changes: object) -> Self:
+        is_known = all(getattr(self.standing, name) == value for name, value in changes.items())
+        return self if is_known else self._replace(standing=self.standing.model_copy(update=changes))
 
     def with_entry(self, profile: str, entry: ProfileState | None) -> Self:
         return self._replace(profiles=_with(self.profiles, profile, entry))

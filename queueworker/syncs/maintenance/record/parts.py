@@ -7,9 +7,19 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, model_vali
 from pydantic.alias_generators import to_camel
 
 from queueworker.formats.schema import Section
+from queueworker.kube.objects import digest
 from .state import IN_MAINTENANCE, OPERATIONAL, REQUIRED, ProfileState, checked_time
 
-Ending = Literal["done", "interrupted", "failed", "released by hand"]
+Ending = Literal["done", "interrupted", "failed", "still due", "skipped", "released by hand"]
+
+# We put these two into chains ourselves: wait until the node is well, and until its workloads are back.
+VERIFY, RECOVER = OWN_STEPS = ("(verify)", "(recover)")
+
+
+class _Stored(
+    BaseModel, frozen=True, alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True
+):
+    pass
 
 
 @dataclass(frozen=True)
@@ -24,7 +34,13 @@ class Chain:
     next: Annotated[str, Field(pattern=f"^({OPERATIONAL}|{REQUIRED})$")] | None = None
     # The UID of the NodeAgent that is to get the order. A new object would not know whether it has run.
     agent: str | None = None
-    failed: str | None = None  # Why the action has failed.
+    failed: str | None = None  # Why the action has failed, or what our own step has waited for in vain.
+    boot: str | None = None  # The order is meant for this boot of the node.
+    settle: float | None = None  # To be verified, the node must stay Ready for this many seconds.
+
+    @property
+    def failed_action(self) -> str | None:
+        return None if self.triggers[0] in OWN_STEPS else self.failed
 
 
 class Place(Section, validate_by_name=True, serialize_by_alias=True):
@@ -55,7 +71,57 @@ class Drained(NamedTuple):
     spoiled: bool = False  # Someone has uncordoned the node since, so pods may be back on it.
 
 
-class ActionResult(BaseModel, frozen=True):
+class Workload(_Stored, frozen=True):
+    kind: str
+    id: str
+    ready: int = 0
+    wanted: int = 0
+    template: str | None = None  # A digest.
+    selector: str = ""  # For its pods.
+    owner: str | None = None  # Its UID, if it is of a kind that we cannot read.
+
+
+class Survey(_Stored, frozen=True):
+    """How the node and its workloads were before the visit touched them."""
+
+    boot: str | None = None
+    was_ready: bool = True
+    daemons: dict[str, str] = Field(default_factory=dict)  # Each that was ready, with a digest of its status.
+    workloads: list[Workload] = Field(default_factory=list)
+
+
+class Unsent(_Stored, frozen=True):
+    id: str
+    profile: str
+    text: str
+
+
+class Standing(_Stored, frozen=True):
+    """What is known of the node between its visits."""
+
+    blocked: list[str] = []  # The drain of each of these profiles would be held, so the node goes last.
+    orders: list[AwareDatetime] = []  # The admissions of its last visits in which an action ran.
+    still_due: str | None = None  # Its agent asked for another reboot at once, in the boot with this id.
+    soaking: list[str] = []  # The next wave of each of these profiles waits to see that it stays well.
+    skipped: bool = False
+    marks: list[str] = []  # We have added these keys for other controllers, and will remove them.
+    unsent: list[Unsent] = []
+
+    @property
+    def retry_id(self) -> str:
+        """`retry` writes this to the NodeAgent, so it lifts only what the person has seen."""
+        return digest([self.orders, self.still_due])
+
+
+class WayIn(_Stored, frozen=True):
+    """The check that admitted a node, those of the earlier transitions, and what their names answered."""
+
+    check: str
+    rivals: list[str] = []
+    results: dict[str, bool] = {}
+
+
+class ActionResult(_Stored, frozen=True):
     """How one action on the node has ended."""
 
     action: str
@@ -63,7 +129,7 @@ class ActionResult(BaseModel, frozen=True):
     output: str = ""  # The end of it.
 
 
-class Visit(BaseModel, frozen=True, alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True):
+class Visit(_Stored, frozen=True):
     """One stay in maintenance. While it lasts, `left` and `ended` are None."""
 
     profile: str
@@ -82,6 +148,13 @@ class Visit(BaseModel, frozen=True, alias_generator=to_camel, validate_by_name=T
     evicted: int | None = None
     actions: list[ActionResult] | None = None
     end_cause: str | None = None
+    # These two are not for the history.
+    way_in: WayIn | None = None
+    ending: str | None = None  # How it will have ended, once its workloads are back.
+
+    @property
+    def has_acted(self) -> bool:
+        return any(not result.failure for result in self.actions or ())
 
     def brief(self) -> "Visit":
         return Visit(**self.model_dump(include={"profile", "due", "admitted", "drained", "left", "ended"}))

@@ -7,8 +7,8 @@ from queueworker.contract import View
 from queueworker.kube.disruptions import keeps
 from queueworker.kube.objects import DISRUPTION_BUDGETS, PODS, Obj, dig, id_of, labels_of
 from queueworker.kube.scheduling import selects
+from .. import pods
 from ..triggers import Eviction
-from ..work import pods
 
 
 def blocked(view: View, drains: Mapping[str, Eviction], namespace: str) -> Iterator[Obj]:

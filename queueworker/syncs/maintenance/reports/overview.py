@@ -9,6 +9,7 @@ from queueworker.contract.reporting import FleetReporter, Gauge
 from queueworker.errors import QueueworkerError
 from queueworker.formats.words import Line
 from queueworker.kube.objects import NODES, Obj, condition_of, dig, labels_of, name_of
+from ..checks import skips
 from ..checks.budgets import MaxMaintenance
 from ..checks.node import HasLabel
 from ..checks.requested import REQUESTS
@@ -31,6 +32,11 @@ class Overview(FleetReporter):
             yield from rollout.profile_lines(summary.report(), most=None)
         yield from _requests(view)
         yield from _budgets(config, view)
+
+    def reminders(self, view: View) -> Iterator[str]:
+        if off := self.sync.settings.guards_off:
+            yield f"these guards are off (maintenance.guardsOff): {', '.join(off)}"
+        yield from map(str, skips.standing(view.all(skips.EXCEPTIONS), view.now))
 
     def marks(self, view: View) -> dict[str, list[str]]:
         holders = view.ids(NODES, index.HOLDER)

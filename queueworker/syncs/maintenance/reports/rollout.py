@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from queueworker.contract import View
 from queueworker.errors import check_known
-from queueworker.formats.times import format_duration
+from queueworker.formats.times import format_duration, timestamp
 from queueworker.formats.words import Line, Tone
 from queueworker.kube.failures import KubeError
 from queueworker.kube.objects import Obj
+from ..checks import skips
 from ..file.config import Config
 from .blockers import blocked
 from .members import by_profile
@@ -28,6 +29,10 @@ def report(
     found: Obj = {"profiles": [each.report() for each in summaries.values()], "blocked": [], "problems": []}
     for each in () if has_file else found["profiles"]:
         each["strays"] = []
+    skipped = skips.standing(view.all(skips.EXCEPTIONS), view.now)
+    found["skips"] = [
+        each._asdict() | {"until": timestamp(each.until), "text": str(each)} for each in skipped
+    ]
     triggers = {name: config.first_drain(name) for name in summaries if name in config.profiles}
     drains = {m.name: drain for name, drain in triggers.items() if drain for m in summaries[name].waiting}
     try:
@@ -41,6 +46,8 @@ def in_words(report: Obj) -> Iterator[Line]:
     yield from (Line(0, f"! {problem}", "bad") for problem in report["problems"])
     yield from summary_lines(report) if "visits" in report else ()
     yield from (line for each in report["profiles"] for line in profile_lines(each, _LISTED))
+    yield from [Line(0, "Skipped", "title")] if report["skips"] else []
+    yield from (Line(1, each["text"], "warn") for each in report["skips"])
     if blocks := report["blocked"]:
         yield Line(0, "Drains that a PodDisruptionBudget would block today", "title")
         for each in blocks[:_LISTED]:

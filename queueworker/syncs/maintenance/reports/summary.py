@@ -1,11 +1,13 @@
 """One profile's rollout as it stands."""
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from statistics import fmean
 
 from queueworker.contract import View
+from queueworker.errors import QueueworkerError
 from queueworker.formats.times import timestamp
 from queueworker.kube.objects import Obj, pick
 from ..checks.clock import TimeWindow
@@ -33,7 +35,8 @@ class Summary:
         self.waiting = [member for member in members if member.entry.current == REQUIRED]
         standing = (each for each in view.all(REQUESTS) if seconds_left(each, view.now) > 0)
         requested = {each["spec"]["nodeName"] for each in standing}
-        self.waiting.sort(key=lambda m: (self._waves[m.name], m.name not in requested, m.entry.since, m.name))
+        self.waiting.sort(key=lambda m: (bool(m.record.standing.blocked), m.entry.since, m.name))
+        self.waiting.sort(key=lambda m: (self._waves[m.name], m.name not in requested))
 
     @property
     def overdue(self) -> list[str]:
@@ -93,7 +96,13 @@ class Summary:
             if ruling.errors:  # Where a server cannot be asked, as from a page, the last pass answers.
                 noted = noted_answers(self._view.last_notes(now.key), self._profile)
                 [ruling] = judge(now, [way], {**ruling.verdicts, **pick(noted, *ruling.errors)})
-            holds += [hold for hold in ruling.guarded().holds if all(hold.name != h.name for h in holds)]
+            with suppress(QueueworkerError):  # Nor can a page look at pods, as some guards do.
+                ruling = ruling.guarded()
+            holds += [
+                hold
+                for hold in ruling.holds
+                if all(hold.name != h.name and hold.cause != h.cause for h in holds)
+            ]
         return holds
 
     def _situation(self, member: Member) -> Situation:

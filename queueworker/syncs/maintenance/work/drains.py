@@ -10,14 +10,16 @@ from queueworker.formats.times import format_duration
 from queueworker.kube import objects
 from queueworker.kube.events import Event
 from queueworker.kube.failures import KubeError
-from queueworker.kube.objects import DISRUPTION_BUDGETS, PODS, Obj, id_of, is_deleting, name_of, uid_of
+from queueworker.kube.objects import PODS, Obj, id_of, is_deleting, name_of, uid_of
 from queueworker.kube.scheduling import CORDON_TAINT, selects, tolerates
+from .. import pods
+from ..checks.skips import how_to_skip
 from ..gate import Deed, Inputs, Situation, hold_before
 from ..holds import Awaited, Hold
 from ..record import Chain, Draft, Notice, parse_time
 from ..settings import NAME
 from ..triggers import Eviction
-from . import pods, volumes
+from . import volumes
 from .intents import Intent, Look, Note, Timer
 
 _LOOK_EVERY = 1
@@ -38,18 +40,19 @@ class DrainProgress:
     failed: Mapping[str, str] | None = None  # The error that the eviction of each of these met.
     reasons: Mapping[str, str] | None = None  # Why each pod is still on the node.
     volumes: Sequence[str] | None = None
+    awaited: Sequence[str] = ()  # Each pod that is not evicted but waited for, and why.
     stopped: str | None = None  # Why the gate allows no eviction.
 
     @property
     def remaining(self) -> str:
         left = f"pods left: {len(self.pods)}" if self.pods else "volumes are still attached"
-        return self.stopped or "; ".join([left, *sorted(self.blocked.values())[:1]])
+        return self.stopped or "; ".join([left, *sorted(self.blocked.values())[:1], *self.awaited[:1]])
 
     def summary(self) -> str:
         return f"waiting on a drain: {self.remaining}"
 
     def as_json(self) -> Obj:
-        return {"drain": {name: value for name, value in vars(self).items() if value is not None}}
+        return {"drain": {k: v for k, v in vars(self).items() if v is not None and k != "awaited"}}
 
 
 class Drain:
@@ -98,6 +101,10 @@ class Drain:
         if trigger.wait_for_volumes and not progress.pods:
             progress = replace(progress, volumes=volumes.still_attached(view, now.name, found.staying))
         if not (progress.pods or progress.volumes):
+            if now.chain and not now.chain.next and (hold := hold_before(Deed.GO_ON, now)):
+                return Look(
+                    hold, replace(progress, stopped=str(hold)), [*intents, Timer(_LOOK_EVERY_IF_HELD)]
+                )
             return Look(None, intents=intents, cause=f"{now.profile} has drained the node")
 
         refused = {id_of(pod): refusals[uid_of(pod)] for pod in due if uid_of(pod) in refusals}
@@ -105,13 +112,14 @@ class Drain:
         failed = {id: refusal["cause"] for id, refusal in refused.items() if not refusal["blocked"]}
         reasons = found.reasons | {id: f"blocked: {why}" for id, why in blocked.items()}
         reasons |= {id: f"failed: {why}" for id, why in failed.items()}
-        progress = replace(progress, blocked=blocked, failed=failed or None, reasons=reasons)
+        awaited = [f"{id_of(pod)} is {reasons[id_of(pod)]}" for pod in found.awaited]
+        progress = replace(progress, blocked=blocked, failed=failed or None, reasons=reasons, awaited=awaited)
         intents += [
             Notice("DrainBlocked", f"Pod {id} cannot be evicted: {why}") for id, why in blocked.items()
         ]
         is_held = found.awaited or blocked or progress.overdue
         intents.append(Timer(_LOOK_EVERY_IF_HELD if is_held else _LOOK_EVERY))
-        remedy = "let the workload do without that pod, or loosen its budget" if blocked else ""
+        remedy = f"loosen its budget, or give the node up with {how_to_skip(now.name)}" if blocked else ""
         error = "cannot evict pod {}: {}".format(*min(failed.items())) if failed else None
         return Look(Hold("drain", progress.remaining, Awaited.NODE, remedy), progress, intents, error=error)
 
@@ -155,14 +163,14 @@ class Drain:
         """The API server does not name the budgets when several select a pod."""
         view, where, labels = self._now.view, pod["metadata"]["namespace"], objects.labels_of(pod)
         with suppress(KubeError):
-            nearby = view.once(("budgets", where), lambda: list(view.reader.items(DISRUPTION_BUDGETS, where)))
+            nearby = pods.budgets_in(view, where)
             return f" ({', '.join(name_of(b) for b in nearby if selects(b['spec'].get('selector'), labels))})"
         return ""
 
     def _eviction(self, pod: Obj) -> Evict:
         now, force, grace = self._now, is_deleting(pod), self._trigger.grace_period
         reason, verb = ("ForceDeleting", "Force deleting") if force else ("Evicting", "Evicting")
-        losses = [text for trait, text in _LOSSES.items() if trait in pods.traits(pod)]
+        losses = [text for trait, text in _LOSSES.items() if trait in pods.traits(pod, now.view.now)]
         message = ". ".join([f"{verb} the pod to drain node {now.name}", *losses])
         about, related = objects.reference_to(pod), objects.reference_to(now.node)
         return Evict(

@@ -3,30 +3,48 @@
 The agent records a start, and we withdraw, each at the version that held the order. So only one can happen.
 """
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from queueworker.agent.node_agents import NODE_AGENTS, REBOOT, open_order, seconds_left
-from queueworker.contract import Patch, Stall, View
+from queueworker.contract import Key, Patch, Pauses, Reader, Stall, View, scope_of
 from queueworker.formats.times import format_duration, timestamp
 from queueworker.formats.words import sentence
-from queueworker.kube.objects import Obj, dig, digest, is_ready, uid_of
+from queueworker.kube.failures import NotFound
+from queueworker.kube.objects import NODES, Obj, dig, digest, is_ready, name_of, uid_of
+from queueworker.kube.patches import merged
 from ..checks.agent import FIND_THE_AGENT, agent_of
 from ..gate import PAUSE, Deed, Situation, hold_before
 from ..holds import Awaited, Hold
-from ..record import ActionResult, Chain, Notice, parse_time, time_after
+from ..record import ActionResult, Chain, NodeRecord, Notice, parse_time, time_after
+from ..settings import NAME, PAUSE_KIND
 from ..triggers import RunOnNode
 from .intents import Intent, Look, OpenOrder, Timer
 
 _LOOK_EVERY = 1  # This is how soon a pause withdraws an order.
 _SHOULD_START_WITHIN = 10
-_OUTPUT_OF_A_SUCCESS = (
-    200  # The history keeps this many characters, and after a failure all that the agent has.
-)
+_OUTPUT_OF_A_SUCCESS = 200  # Characters. After a failure, the history keeps all that the agent has.
 
 
 def order_id(node: Obj, profile: str, chain: Chain) -> str:
     return digest([uid_of(node), profile, chain.started, chain.triggers])
+
+
+def bound_to(agent: Obj | None, chain: Chain) -> Chain:
+    return replace(chain, agent=uid_of(agent), boot=dig(agent, "status", "bootID")) if agent else chain
+
+
+def withdrawals(pauses: Pauses, reader: Reader) -> Iterator[Patch]:
+    """Give what withdraws every open order that a pause stops."""
+    with suppress(NotFound):
+        for agent in filter(open_order, reader.items(NODE_AGENTS)):
+            record = NodeRecord.read(reader.get(NODES, name_of(agent)) or {})
+            if pauses.stopping(
+                Key(NAME, name_of(agent)), [scope_of(PAUSE_KIND, name) for name in record.chains]
+            ):
+                yield Patch(NODE_AGENTS, agent, {"spec": {"order": None}}, "withdraw the order")
 
 
 def patches(view: View, node: str, wanted: Obj | None) -> tuple[Patch, ...]:
@@ -35,7 +53,9 @@ def patches(view: View, node: str, wanted: Obj | None) -> tuple[Patch, ...]:
     if not agent or open_order(agent) == wanted:
         return ()
     cause = f"order the action {wanted['action']}" if wanted else "withdraw the order"
-    return (Patch(NODE_AGENTS, agent, {"spec": {"order": wanted}}, cause, despite_pause=not wanted),)
+    # A merge patch would keep a field of the last order that this one lacks.
+    body = wanted and dict.fromkeys(dig(agent, "spec", "order") or ()) | wanted
+    return (Patch(NODE_AGENTS, agent, {"spec": {"order": body}}, cause, despite_pause=not wanted),)
 
 
 @dataclass(frozen=True)
@@ -54,6 +74,7 @@ class OrderProgress:
 class Order:
     def __init__(self, now: Situation, chain: Chain, trigger: RunOnNode) -> None:
         self._now, self.chain, self._action, self._timeout = now, chain, trigger.action, trigger.timeout
+        self._settle = trigger.settle
         self._id = order_id(now.node, now.profile, chain)
         self._agent = agent_of(now.node, now.view)
         self._given, self.started = self._ours_in("spec"), self._ours_in("status")
@@ -65,7 +86,13 @@ class Order:
             return self.started.get("state") == "Succeeded"
         node, boot_id = self._now.node, dig(self._agent, "status", "bootID")
         is_back = is_ready(node) and dig(node, "status", "nodeInfo", "bootID") == boot_id
-        return bool(self.started) and self.started.get("bootID") != boot_id and is_back
+        # A node that has rebooted without our order needs no second reboot.
+        before = self.started.get("bootID") if self.started else self.chain.boot or boot_id
+        return before != boot_id and is_back
+
+    @property
+    def settle(self) -> float | None:
+        return None if self._action == REBOOT else self._settle
 
     @property
     def failure(self) -> str | None:
@@ -92,10 +119,12 @@ class Order:
         if hold := hold_before(Deed.ORDER, now):
             if hold.waits_for == Awaited.PERSON and hold.name != PAUSE:  # A pause is meant to hold it back.
                 intents.append(Notice("ActionHeldBack", f"The action {action} waits: {hold}"))
-            bound = replace(self.chain, agent=uid_of(self._agent)) if self._agent else None
-            return Look(hold, self._progress(str(hold)), intents, bound)
+            if hold.changes_in:  # That may take all day, and no order is open that a pause should withdraw.
+                intents.remove(Timer(_LOOK_EVERY))
+            return Look(hold, self._progress(str(hold)), intents, self._bound())
         expires = timestamp(now.view.now + timedelta(seconds=self._timeout), "milliseconds")
-        order = self._given or {"id": self._id, "action": action, "expires": expires}
+        binding = {"nodeUID": uid_of(now.node), "bootID": self.chain.boot, "cordoned": now.record.cordoned}
+        order = self._given or {"id": self._id, "action": action, "expires": expires} | merged({}, binding)
         return self._waiting("waiting for the agent to start it", *intents, OpenOrder(order))
 
     def wait(self) -> Look:
@@ -113,7 +142,7 @@ class Order:
         now, chain, failure = self._now, self.chain, self.failure
         if chain.failed and self._agent and dig(self._agent, "spec", "retry") == self._id:
             started = time_after(now.view.now, chain.started)  # This gives the order a new id.
-            fresh = replace(chain, started=started, failed=None, agent=uid_of(self._agent))
+            fresh = bound_to(self._agent, replace(chain, started=started, failed=None))
             cause = f"{self._action} is tried again, as someone asked"
             return self._waiting("it is about to be ordered again")._replace(chain=fresh, cause=cause)
         cause = f"the action {self._action} failed on {now.name}: {failure}"
@@ -127,6 +156,12 @@ class Order:
             return look
         result = ActionResult(action=self._action, failure=failure, output=self.started.get("output", ""))
         return look._replace(chain=replace(chain, failed=failure), cause=cause, result=result)
+
+    def _bound(self) -> Chain | None:
+        """A reboot stays meant for the boot that it was. Any other action is for the present one."""
+        if not self._agent or (self.chain.boot and self._action == REBOOT):
+            return None
+        return bound_to(self._agent, self.chain)
 
     def _ours_in(self, part: str) -> Obj:
         found: Obj = dig(self._agent, part, "order") or {}

@@ -1,19 +1,30 @@
 """What a drain does with each pod of its node."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from queueworker.contract import View
-from queueworker.kube.objects import NODES, Obj, annotations_of, dig, id_of, is_deleting, labels_of
+from queueworker.formats.times import parse_duration
+from queueworker.kube.objects import (
+    DISRUPTION_BUDGETS,
+    NODES,
+    Obj,
+    annotations_of,
+    dig,
+    id_of,
+    is_deleting,
+    labels_of,
+    name_of,
+)
 from queueworker.kube.scheduling import CORDON_TAINT, has_finished, is_managed, may_run_on, tolerates
-from ..record import index
-from ..triggers import Eviction
+from .record import index
+from .triggers import Eviction
 
 _MIRROR = "kubernetes.io/config.mirror"
-_DO_NOT_DISRUPT = {
-    "karpenter.sh/do-not-disrupt": "true",
-    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
-}
+_DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+_SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 _OUR_LABEL = ("app.kubernetes.io/name", "queueworker")
 _SYSTEM_CRITICAL = 2_000_000_000
 _LATER = {
@@ -45,16 +56,17 @@ def sort(
             group, reason = found.staying, "skipped: it matches skipPods"
         elif awaited:
             group, reason = found.awaited, "waited for: it matches waitForPods"
-        elif kind := _bound_to_the_node(pod):
+        elif kind := bound_to_the_node(pod):
             group, reason = found.staying, f"skipped: it is a {kind} pod"
         elif has_finished(pod):
             group, reason = found.finished, "finished, so it does not hold the drain"
         elif tolerates(pod, CORDON_TAINT) and is_new(pod):
             group, reason = found.staying, "not chased: it is newer than the drain, and tolerates the cordon"
-        elif is_ours and not _has_somewhere_to_go(pod, view):
+        elif is_ours and not has_somewhere_to_go(pod, view):
             group, reason = found.staying, "skipped: it is queueworker's own, and no other node could take it"
-        elif not is_ours and (protected := [each for each in trigger.protect if each in traits(pod)]):
-            group, reason = found.awaited, f"waited for: it is protected as {protected[0]}"
+        elif not is_ours and (protected := sorted(traits(pod, view.now) & trigger.protected)):
+            lift = f"`kubectl -n {pod['metadata']['namespace']} delete pod {name_of(pod)}` gives it up"
+            group, reason = found.awaited, f"waited for: it is protected as {protected[0]}; {lift}"
         else:
             turns[id] = 2 if is_ours else int((dig(pod, "spec", "priority") or 0) >= _SYSTEM_CRITICAL)
             group, reason = found.leaving, "being evicted"
@@ -72,22 +84,36 @@ def sort(
     return found
 
 
-def traits(pod: Obj) -> set[str]:
+def traits(pod: Obj, now: datetime) -> set[str]:
     """Give the values of `protect` that apply to a pod."""
     cases = {
         "emptyDir": any("emptyDir" in volume for volume in dig(pod, "spec", "volumes") or ()),
         "unmanaged": not is_managed(pod),
-        "doNotDisrupt": bool(_DO_NOT_DISRUPT.items() & annotations_of(pod).items()),
+        "doNotDisrupt": annotations_of(pod).get(_SAFE_TO_EVICT) == "false"
+        or _is_marked_for_karpenter(pod, now),
     }
     return {name for name, applies in cases.items() if applies}
 
 
-def _bound_to_the_node(pod: Obj) -> str | None:
+def bound_to_the_node(pod: Obj) -> str | None:
     if any(owner["kind"] == "DaemonSet" for owner in dig(pod, "metadata", "ownerReferences") or ()):
         return "DaemonSet"
     return "mirror" if _MIRROR in annotations_of(pod) else None
 
 
-def _has_somewhere_to_go(pod: Obj, view: View) -> bool:
+def budgets_in(view: View, namespace: str) -> list[Obj]:
+    return view.once(("budgets", namespace), lambda: list(view.reader.items(DISRUPTION_BUDGETS, namespace)))
+
+
+def has_somewhere_to_go(pod: Obj, view: View) -> bool:
     others = (name for name in view.ids(NODES, index.AVAILABLE) if name != pod["spec"]["nodeName"])
     return any((node := view.get(NODES, name)) and may_run_on(pod, node) for name in others)
+
+
+def _is_marked_for_karpenter(pod: Obj, now: datetime) -> bool:
+    """The mark is `true`, or a duration from the pod's start."""
+    mark, started = annotations_of(pod).get(_DO_NOT_DISRUPT, ""), dig(pod, "status", "startTime")
+    with suppress(ValueError):
+        seconds = parse_duration(mark)
+        return not started or (now - datetime.fromisoformat(started)).total_seconds() < seconds
+    return mark == "true"

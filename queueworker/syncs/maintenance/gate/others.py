@@ -1,0 +1,100 @@
+"""Guards about other nodes: the control plane, halts, and earlier waves."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from queueworker.contract import View, scope_of
+from queueworker.kube.objects import NODES, Obj, is_ready, name_of
+from queueworker.kube.scheduling import is_cordoned
+from .. import pods
+from ..checks.rollouts import Wave, halt_by, halt_by_failure
+from ..checks.skips import how_to_skip, skip_of
+from ..holds import Awaited, Hold
+from ..plugin import Step, ask
+from ..record import NEVER, OPERATIONAL, NodeRecord, ProfileState, index, stubs, waves
+from .situation import Situation
+
+_LOOK_EVERY = 5  # Pods are not watched.
+
+
+def control_plane(now: Situation) -> Hold | None:
+    """Before an order, another master's cordon or visit does not matter, or two could wait for each other."""
+    masters, is_inside = now.view.ids(NODES, index.MASTER), bool(now.chain)
+    if now.name not in masters:
+        return None
+    # Each master sees other masters, so each needs a line of its own. No Node has the last tag.
+    hold = Hold(
+        "controlPlane", "", Awaited.TURN, wakes_on=(index.HOLDER, index.AVAILABLE, f"master {now.name}")
+    )
+    others = list(filter(None, now.view.get_all(NODES, [name for name in masters if name != now.name])))
+    for other in () if is_inside else others:
+        if NodeRecord.read(other).holds_place:
+            return replace(hold, cause=f"the master {name_of(other)} is in maintenance")
+    for other in others:
+        if trouble := _trouble_with(other, now, is_inside):
+            cause = f"masters wait, since the master {name_of(other)} {trouble[0]}"
+            return replace(hold, cause=cause, remedy=trouble[1], stall="controlPlane", changes_in=_LOOK_EVERY)
+    return None
+
+
+def _trouble_with(master: Obj, now: Situation, is_inside: bool) -> tuple[str, str] | None:
+    name = name_of(master)
+    if not is_ready(master):
+        return "is NotReady", f"mend it, or remove it from etcd and `kubectl delete node {name}`"
+    if is_cordoned(master) and not is_inside:
+        return "is cordoned", f"`kubectl uncordon {name}` lets them go on"
+    for pod in now.view.pods_on(name) if now.is_next or is_inside else ():
+        if pods.bound_to_the_node(pod) == "mirror" and not is_ready(pod):
+            see = f"see `kubectl -n {pod['metadata']['namespace']} describe pod {name_of(pod)}`"
+            return f"has the static pod {name_of(pod)}, which is not ready", see
+    return None
+
+
+def not_halted(now: Situation) -> Hold | None:
+    view, profile = now.view, now.profile
+    halt = view.once(("halt", profile), lambda: next(halts(view, profile), None))
+    return halt and replace(halt, name="halt", wakes_on=halting_tags(profile))
+
+
+def halts(view: View, profile: str) -> Iterator[Hold]:
+    yield from (halt_by_failure(view, name, profile) for name in view.ids(NODES, index.failed(profile)))
+    for stub, node in stubs.stray_stubs(view, profile):
+        if not node:
+            name = stub["data"]["node"]
+            halt = halt_by(
+                name, profile, f"{name} is lost: its Node was deleted before it had been seen to work"
+            )
+            yield replace(halt, remedy=f"find out why, and then {how_to_skip(name)} lets the others go on")
+    for name in view.ids(NODES, index.unwell(profile)):
+        yield halt_by(name, profile, f"{name} is NotReady, and has not finished its soak")
+
+
+def halting_tags(profile: str) -> tuple[str, ...]:
+    return index.failed(profile), index.unwell(profile), index.needed_back(profile), stubs.stubs_of(profile)
+
+
+def no_paused_node_ahead(now: Situation) -> Hold | None:
+    """A wave counts the nodes that wait, and a paused node never gets as far as waiting."""
+    config, view = now.config, now.view
+    paused = [scope.removeprefix("node.") for scope in view.pauses.all if scope.startswith("node.")]
+    for wave in config.checks_in(now.profile, Wave).values() if paused else ():
+        for node in filter(None, view.get_all(NODES, paused)):
+            is_ahead = waves.wave_of(node, wave.texts) < waves.wave_of(now.node, wave.texts)
+            if is_ahead and _is_due(node, now) and not skip_of(view, name := name_of(node)):
+                resume = view.pauses.all[scope_of("node", name)].command_to_resume
+                remedy = f"`{resume}` lets it go, and {how_to_skip(name)} lets the others pass"
+                return Hold(
+                    "wave", f"{name}, of an earlier wave, is due but paused", Awaited.PERSON, remedy, "wave"
+                )
+    return None
+
+
+def _is_due(node: Obj, now: Situation) -> bool:
+    config, record = now.config, NodeRecord.read(node)
+    entry = record.profiles.get(now.profile) or ProfileState(NEVER, OPERATIONAL, OPERATIONAL)
+    step = Step(node, record, now.profile, entry, now.view)
+    ways = (way for way in config.profiles[now.profile][OPERATIONAL].transitions if way.next != OPERATIONAL)
+    answers = (
+        (way, {name: ask(config.checks[name], step).passed for name in way.check.names}) for way in ways
+    )
+    return now.profile in config.profiles_of(node) and any(way.check.holds(each) for way, each in answers)

@@ -22,9 +22,11 @@ from queueworker.kube.objects import (
     version_of,
 )
 from queueworker.sandbox.fleet import MACHINES, MASTER
-from tests.faults.churn import MACHINE
+from tests.faults.churn import MACHINE, MASTERS
+from tests.faults.metal import METAL
+from tests.support.containers import restarts_of
 from tests.support.maintenance import History
-from tests.support.names import PLACE
+from tests.support.names import CHAINS, PLACE
 from tests.support.rig import until
 
 STATE = "cloud.sap/maintenance-state"
@@ -81,6 +83,57 @@ def order_violations(nodes, agents):
                 is_labelled(node) and is_cordoned(node) and DRAINED in annotations_of(node)
             ):
                 yield f"an order was started on {name}, which was not admitted, cordoned and drained"
+
+
+def guard_violations(events):
+    """No slip touches the masters or the metal, so their labels and annotations can be believed."""
+    nodes, ready, before = {}, {}, {}
+    for event in events:
+        obj, name, is_gone = event["object"], name_of(event["object"]), event["type"] == "DELETED"
+        if obj["kind"] == "Pod":
+            ready[name] = not is_gone and is_ready(obj) and not is_deleting(obj) and obj
+        elif is_gone:
+            nodes.pop(name, None)
+            before.pop(name, None)
+        elif name in (*MASTERS, *METAL):
+            old, nodes[name] = nodes.get(name, obj), obj
+            others = [node for node in nodes.values() if node is not obj and is_labelled(node)]
+            if is_labelled(obj) and not is_labelled(old):
+                yield from _wrongly_admitted(name, others)
+                before[name] = dict(ready), obj
+            elif name in METAL and name in before:
+                yield from _handed_back_early(old, obj, *before[name], ready)
+
+
+def _has_failed(node):
+    return any(chain.get("failed") for chain in json.loads(annotations_of(node).get(CHAINS, "{}")).values())
+
+
+def _wrongly_admitted(name, others):
+    for other in others:
+        if name in MASTERS and name_of(other) in MASTERS:
+            yield f"{name} was admitted while {name_of(other)} was in maintenance"
+        if name in METAL and name_of(other) in METAL and _has_failed(other):
+            yield f"{name} was admitted though the visit of {name_of(other)} had failed"
+
+
+def _handed_back_early(old, new, ready_before, admitted, ready):
+    """A visit that rebooted its node, and does not say that it failed, must have seen it work."""
+    name, boots = name_of(new), {dig(node, "status", "nodeInfo", "bootID") for node in (admitted, new)}
+    visit = json.loads(annotations_of(new).get("queueworker.dev/visits.v1", "[{}]"))[-1]
+    if (
+        len(boots) < 2
+        or None in boots
+        or not is_labelled(old)
+        or "failed" in map(visit.get, ("ending", "ended"))
+    ):
+        return
+    then, now = ready_before.get(f"network-{name}"), ready.get(f"network-{name}")
+    is_back = now and then and restarts_of(now) != restarts_of(then)
+    if then and is_cordoned(old) and not is_cordoned(new) and not is_back:
+        yield f"{name} was uncordoned before its network was back, at version {_version(new)}"
+    if ready_before.get(f"web-{name}") and not is_labelled(new) and not ready.get(f"web-{name}"):
+        yield f"{name} gave up its place before its workload was back, at version {_version(new)}"
 
 
 class Checker:
@@ -209,6 +262,8 @@ class Era:
         yield from self._budgets(budget)
         yield from self._evictions(lives)
         yield from order_violations(self.nodes, self.agents)
+        events = self.nodes.events + self.pods.events
+        yield from guard_violations(sorted(events, key=lambda event: _version(event["object"])))
         for life in lives.values():
             yield from self._order(life)
 

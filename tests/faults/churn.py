@@ -7,14 +7,24 @@ from itertools import count
 
 from queueworker import WriteFailed
 from queueworker.kube.failures import Conflict, KubeError
-from queueworker.kube.objects import NODES, PODS, id_of, is_deleting, labels_of, pick, uid_of
+from queueworker.kube.objects import (
+    NODES,
+    PODS,
+    id_of,
+    is_deleting,
+    is_ready,
+    labels_of,
+    name_of,
+    pick,
+    uid_of,
+)
 from queueworker.sandbox.fleet import MACHINES, MASTER, small_crd
 from queueworker.syncs.node_config import kubelet, records
+from tests.faults.metal import METAL, Metal
 from tests.support.agents import Agents
 
 MACHINE = "cluster.k8s.io/machine"
 MASTERS = ("master-0", "master-1", "master-2")
-METAL = ("metal-0", "metal-1", "metal-2")  # These are rebooted by real agents.
 MOST_DUE = 12  # so that what is left when the faults stop can be done in time
 
 
@@ -43,14 +53,12 @@ class Churn:
             *(json.dumps(pick(c["metadata"], "namespace", "name", "uid")) for c in configs),
         ]
         self.add_machines()
-        for name in MASTERS:
-            self.fleet.add_node(name, MASTER)
+        for number, name in enumerate(MASTERS):  # No budget of the file keeps them apart.
+            self.fleet.add_node(name, MASTER | {"zone": f"z{number + 2}"})
         for name in self.names:
             self._add(name)
         self.agents = self.rig.enter_context(Agents(self.rig, self.fleet))
-        for number, name in enumerate(METAL):
-            self.fleet.add_node(name, {"zone": f"z{number}", "cloud.sap/maintenance-profile": "metal"})
-            self.agents.start(name, server=self.rig.proxy.url)
+        self.metal = Metal(world, self)
 
     def add_machines(self):
         self.fleet.add_crd(small_crd(MACHINES, "Machine", "Namespaced"))
@@ -58,6 +66,18 @@ class Churn:
             for side in "ab":
                 with suppress(Conflict):
                     self.fleet.add_machine(f"{name}-{side}")
+
+    @property
+    def is_calm(self):
+        return self._stopped.is_set()
+
+    def mend_nodes(self):
+        """Nodes that are NotReady would rightly hold maintenance up for good."""
+        due = list(self.kube.items(NODES, labelSelector="due"))
+        busy = list(self.kube.items(NODES, labelSelector="cloud.sap/maintenance-state=in-maintenance"))
+        masters = map(self.fleet.node, MASTERS) if any(name_of(node) in MASTERS for node in due) else ()
+        for node in (node for node in (*due, *busy, *masters) if not is_ready(node)):
+            self.fleet.report(name_of(node))
 
     def start(self):
         for thread in self._threads:
@@ -97,10 +117,11 @@ class Churn:
             ),
             lambda name: self.replace(name),
             lambda _: self.agents.all[choose(METAL)].sentinel.touch(),
+            lambda _: [self.make_due(name) for name in MASTERS],
         ]
         while not self._stopped.wait(0.1):
             with self.held, suppress(KubeError):  # a fault may be replacing that very node
-                self.random.choices(changes, [20, 6, 5, 4, 4, 1, 1])[0](choose(self.names))
+                self.random.choices(changes, [20, 6, 5, 4, 4, 1, 1, 0.2])[0](choose(self.names))
 
     def _finish_pods(self):
         while not self._stopped.wait(2):

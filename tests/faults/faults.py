@@ -13,7 +13,7 @@ from queueworker.kube.objects import CRDS, name_of
 from queueworker.sandbox.fleet import MACHINES
 from queueworker.sandbox.processes import free_port
 from queueworker.sandbox.servers import RedisServer
-from tests.faults.churn import METAL
+from tests.faults.metal import METAL
 from tests.faults.world import BINDINGS
 from tests.support.rig import ROLES, until
 
@@ -96,7 +96,7 @@ def freeze_the_writer_between_admitting_and_patching(world, _):
 
 @fault
 def replace_a_node_mid_maintenance_unwatched(world, _):
-    names = [name for name in in_maintenance(world) or () if name not in METAL] or world.churn.names
+    names = [name for name in in_maintenance(world) or () if name in world.churn.names] or world.churn.names
     with frozen(world.mortals["watch"], world.survivors["watch"]), suppress(QueueworkerError):
         world.churn.replace(names[0])
         time.sleep(3)
@@ -297,3 +297,13 @@ def a_pause_races_an_order(world, random):
 def a_role_dies_while_an_agent_is_late(world, random):
     with an_order_about_to_start(world, random):
         end_mortal(world, random.choice(ROLES), signal.SIGKILL)
+
+
+@fault
+def a_node_comes_back_broken(world, random):
+    world.churn.metal.doom(random.choice(METAL), "broken")
+
+
+@fault
+def a_node_never_comes_back(world, random):
+    world.churn.metal.doom(random.choice(METAL), "lost")

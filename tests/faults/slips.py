@@ -26,7 +26,10 @@ PROFILE = "cloud.sap/maintenance-profile"
 STATES = ("operational", "maintenance-required", "in-maintenance")
 OUR_ANNOTATIONS = (
     DATA,
-    *(f"queueworker.dev/{name}.v1" for name in ("place", "cordon", "drains", "drained", "visits")),
+    *(
+        f"queueworker.dev/{name}.v1"
+        for name in ("place", "cordon", "drains", "drained", "visits", "survey", "standing")
+    ),
 )
 UNNOTICED_FOR = 3
 HAND_EDITS = [

@@ -12,7 +12,7 @@ import psutil
 from queueworker.errors import QueueworkerError
 from queueworker.kube.objects import PODS, dig
 from tests.faults.checker import Checker
-from tests.faults.churn import Churn, finish_deleted_pods
+from tests.faults.churn import MASTERS, Churn, finish_deleted_pods
 from tests.faults.faults import FAILOVERS, FAULTS, NEED_THE_RELAY
 from tests.faults.slips import SLIPS
 from tests.faults.world import BUDGET, World
@@ -53,6 +53,7 @@ def run(rig, seed, nodes, names, sentinel=False):
             lambda: (
                 time.sleep(0.25)
                 or finish_deleted_pods(world.kube)
+                or world.churn.mend_nodes()
                 or (
                     not any(checker.unconverged())
                     and not any(host.sentinel.exists() for host in world.churn.agents.all.values())
@@ -92,13 +93,15 @@ def run(rig, seed, nodes, names, sentinel=False):
         f"{sum(len(era.by_hand) for era in checker.eras)} of them by hand,",
         f"{done['create eviction']} evictions,",
         f"{sum(host.reboot_count for host in hosts)} reboots,",
+        *(f"{count} {what}," for what, count in world.churn.metal.has_happened.items()),
         f"{len(visits)} visits in the history,",
+        f"{sum(row['node'] in MASTERS for row in visits)} of them of masters,",
         f"{len(world.churn.acknowledged)} acknowledged writes, at most {checker.peak()} nodes out.",
     )
     problems += ["nothing happened, so nothing was shown"] * (
         not (done["create eviction"] and world.churn.acknowledged)
     )
-    return problems + checker.violations(world.churn.acknowledged)
+    return problems + world.churn.metal.violations + checker.violations(world.churn.acknowledged)
 
 
 def _memory(world):

@@ -29,6 +29,7 @@ from tests.support.rig import own_rig, until
 
 WEBHOOKS = Resource("admissionregistration.k8s.io/v1", "validatingwebhookconfigurations")
 QUICK = [
+    "a_node_never_comes_back",
     "redis_replies_are_lost",
     "kill_work",
     "agents_are_killed",

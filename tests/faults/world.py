@@ -11,6 +11,7 @@ from redis import RedisError
 from queueworker.kube.client import Kube
 from queueworker.kube.objects import Resource, pick
 from queueworker.sandbox.fleet import Fleet
+from tests.faults.metal import VERIFY_WITHIN
 from tests.faults.sentinel import Replicated
 from tests.support.maintenance import config_text, cycle, go, use
 from tests.support.pods import ACCOUNTS, SECRETS
@@ -67,7 +68,14 @@ class World:
         checks["ready"] = ("condition", {"type": "Ready", "status": "True"})
         text = config_text(profiles, checks, triggers, {"started": hook}, requeue="2m")
         watcher = {"timeout": 10, "pageSize": 25}
-        use(self.rig, text, requestTimeout=5, watcher=watcher, journal={"entries": 2000})
+        use(
+            self.rig,
+            text,
+            {"verifyWithin": f"{VERIFY_WITHIN}s"},
+            requestTimeout=5,
+            watcher=watcher,
+            journal={"entries": 2000},
+        )
 
     def start(self):
         """Survivors are frozen but never killed, so that their memory can be followed."""

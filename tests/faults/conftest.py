@@ -1,0 +1,1 @@
+from tests.maintenance.conftest import world  # noqa: F401

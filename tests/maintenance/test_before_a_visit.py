@@ -5,7 +5,8 @@ from datetime import timedelta
 import pytest
 
 from queueworker.agent.node_agents import NODE_AGENTS
-from queueworker.kube.objects import CONFIG_MAPS, DISRUPTION_BUDGETS, NODES, PODS, labels_of
+from queueworker.kube.objects import CONFIG_MAPS, DISRUPTION_BUDGETS, NODES, PODS, condition_of, labels_of
+from queueworker.syncs.maintenance.checks.requested import REQUESTS
 from queueworker.syncs.maintenance.checks.skips import EXCEPTIONS
 from queueworker.syncs.maintenance.record import NodeRecord
 from tests.support.nights import (
@@ -415,3 +416,47 @@ def test_a_node_that_is_deleted_while_its_order_waits_for_the_window_is_not_lost
     night.cluster.delete(NODES, "n")
     night.play(60)
     assert stalls(night) == []
+
+
+def test_a_skipped_master_holds_the_others_while_its_action_runs(world):
+    upgrade = ALL_AT_ONCE.replace("drain && reboot", "reboot").replace("action: reboot", "action: upgrade")
+    night = at_night(world(upgrade))
+    add_masters(night)
+    night.play(30)
+    skip(night, *rebooted(night))
+    night.play(60)
+    assert len(rebooted(night)) == 1
+    night.play(60)
+    assert len(rebooted(night)) == 2
+
+
+def test_a_failed_node_that_is_paused_and_skipped_halts_nothing(patch_night):
+    patch_night.hosts.all["canary"].fails = True
+    patch_night.play(HOUR)
+    pause(patch_night, **{"node.canary": "odd"})
+    skip(patch_night, "canary")
+    patch_night.play(600)
+    assert "worker-b1" in rebooted(patch_night)
+
+
+def ask_for(world, node, name="r"):
+    world.cluster.save(REQUESTS, {"metadata": {"name": name}, "spec": {"nodeName": node}})
+    world.play(60)
+    return condition_of(world.cluster.get(REQUESTS, name), "Ready")
+
+
+def test_a_new_request_keeps_a_node_that_was_about_to_be_handed_back(patch_night):
+    ask_for(patch_night, "worker-a1")
+    set_ready(patch_night, "worker-a1", "Unknown", NODES)
+    patch_night.cluster.delete(REQUESTS, "r")
+    patch_night.play(60)
+    assert ask_for(patch_night, "worker-a1", "again")["status"] == "True"
+    set_ready(patch_night, "worker-a1", "True", NODES)
+    patch_night.play(60)
+    assert (cordoned(patch_night), endings(patch_night)) == (["worker-a1"], [("worker-a1", None)])
+
+
+def test_a_request_names_the_guard_that_holds_it(patch_night):
+    add_daemon(patch_night, "etcd", "master-b", "Node")
+    set_ready(patch_night, "default/etcd-master-b", "False")
+    assert "controlPlane" in ask_for(patch_night, "master-a")["message"]

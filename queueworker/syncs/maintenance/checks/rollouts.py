@@ -108,8 +108,12 @@ class NoneOverdue(RolloutCheck):
             yield Usage(f"{text} (profile {profile})", not verdict.passed, sorted(names))
 
     def alarm(self, view: View, profile: str) -> Verdict:
-        failed, overdue, left = view.ids(NODES, index.failed(profile)), [], None
-        if oldest := view.first_tag(NODES, index.admitted(profile)):
+        failed, overdue, left = skips.not_skipped(view, index.failed(profile)), [], None
+        oldest = view.first_tag(NODES, index.admitted(profile))
+        if oldest and not skips.not_skipped(view, oldest):
+            later = view.tags(NODES, index.admitted(profile))
+            oldest = next((tag for tag in later if skips.not_skipped(view, tag)), None)
+        if oldest:
             left = self.after - (view.now.timestamp() - float(oldest.rpartition(":")[2]))
             overdue = view.ids(NODES, oldest) if left < 0 else []
         late = f"has been in maintenance for more than {format_duration(self.after)}"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from queueworker.contract import View
 from queueworker.formats.times import parse_duration, timestamp
-from queueworker.kube.objects import Obj, Resource, is_deleting
+from queueworker.kube.objects import NODES, Obj, Resource, is_deleting
 from .requested import for_node
 
 EXCEPTIONS = Resource("queueworker.dev/v1alpha1", "maintenanceexceptions")
@@ -41,3 +41,8 @@ def standing(exceptions: list[Obj], now: datetime) -> list[Skip]:
 
 def skip_of(view: View, node: str) -> Skip | None:
     return next(reversed(standing(list(view.find(EXCEPTIONS, for_node(node))), view.now)), None)
+
+
+def not_skipped(view: View, tag: str) -> list[str]:
+    """A skipped node loses its tags with its next write. But a paused one gets no write."""
+    return [name for name in view.ids(NODES, tag) if not skip_of(view, name)]

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from queueworker.agent.node_agents import NODE_AGENTS, seconds_left
 from queueworker.contract import View, scope_of
-from queueworker.kube.objects import NODES, Obj, is_ready, name_of
+from queueworker.kube.objects import NODES, Obj, dig, is_ready, name_of
 from queueworker.kube.scheduling import is_cordoned
 from .. import pods
 from ..checks.rollouts import Wave, halt_by, halt_by_failure
-from ..checks.skips import how_to_skip, skip_of
+from ..checks.skips import how_to_skip, not_skipped, skip_of
 from ..holds import Awaited, Hold
 from ..plugin import Step, ask
 from ..record import NEVER, OPERATIONAL, NodeRecord, ProfileState, index, stubs, waves
@@ -43,6 +44,10 @@ def _trouble_with(master: Obj, now: Situation, is_inside: bool) -> tuple[str, st
         return "is NotReady", f"mend it, or remove it from etcd and `kubectl delete node {name}`"
     if is_cordoned(master) and not is_inside:
         return "is cordoned", f"`kubectl uncordon {name}` lets them go on"
+    agent = now.view.get(NODE_AGENTS, name) if NodeRecord.read(master).standing.skipped else None
+    order = dig(agent, "spec", "order") if dig(agent, "status", "order", "state") == "Started" else None
+    if order and seconds_left(order, now.view.now) > 0:
+        return f"is still running {order['action']}", "they go on once that has ended"
     for pod in now.view.pods_on(name) if now.is_next or is_inside else ():
         if pods.bound_to_the_node(pod) == "mirror" and not is_ready(pod):
             see = f"see `kubectl -n {pod['metadata']['namespace']} describe pod {name_of(pod)}`"
@@ -57,7 +62,7 @@ def not_halted(now: Situation) -> Hold | None:
 
 
 def halts(view: View, profile: str) -> Iterator[Hold]:
-    yield from (halt_by_failure(view, name, profile) for name in view.ids(NODES, index.failed(profile)))
+    yield from (halt_by_failure(view, name, profile) for name in not_skipped(view, index.failed(profile)))
     for stub, node in stubs.stray_stubs(view, profile):
         if not node:
             name = stub["data"]["node"]
@@ -65,7 +70,7 @@ def halts(view: View, profile: str) -> Iterator[Hold]:
                 name, profile, f"{name} is lost: its Node was deleted before it had been seen to work"
             )
             yield replace(halt, remedy=f"find out why, and then {how_to_skip(name)} lets the others go on")
-    for name in view.ids(NODES, index.unwell(profile)):
+    for name in not_skipped(view, index.unwell(profile)):
         yield halt_by(name, profile, f"{name} is NotReady, and has not finished its soak")
 
 

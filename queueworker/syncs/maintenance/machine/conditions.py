@@ -66,7 +66,7 @@ def why_it_waits(result: ProfileResult) -> Answer:
         for ruling in result.rulings
         if ruling.guard or ruling.transition.next == IN_MAINTENANCE
         for hold in ruling.holds
-        if hold.waits_for != Awaited.TURN
+        if hold.waits_for != Awaited.TURN or (hold is ruling.guard and hold.stall)
     }
     if unmet:
         return "WaitingForChecks", f"Profile {profile} waits for {', '.join(unmet)}"

@@ -48,6 +48,12 @@ def ways_out(now: Situation, *, interrupts: bool, after_failure: bool = False) -
     return [w for w in ways if (interrupts and w.interrupts) or on_failure & set(w.names) - w.check.negated]
 
 
+def is_asked_to_stay(now: Situation) -> bool:
+    """A new request calls off a way out that has yet to hand the node back."""
+    is_leaving = now.chain and now.chain.next and now.config.is_requested(now.step)
+    return bool(is_leaving) and not any(ruling.passes() for ruling in judge(now, now.rules.transitions))
+
+
 def choose(now: Situation, transitions: list[Transition], *, interrupting: bool) -> Choice:
     """The first transition that its checks and the guards allow wins."""
     rulings = judge(now, transitions)

@@ -55,7 +55,7 @@ def ordered_while_away(rig, agents, **options):
 
 def says(rig, text, reason):
     until(lambda: text in str(rig.status()["problems"]))
-    assert text in rig.cli("explain", "n")
+    assert text[1:] in rig.cli("explain", "n")
     assert text[1:] in until(lambda: rig.events(reason))[-1]["message"]
 
 

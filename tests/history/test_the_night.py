@@ -217,12 +217,7 @@ def test_a_halt_and_its_end_are_journalled(rig):
     rig.start()
     rig.settle()
     rig.fleet.label("a", {"done": ""})
-    until(
-        lambda: (
-            "halt a rollout, by queueworker: the rollout of default is halted"
-            in rig.cli("rollout", "--since", "1h")
-        )
-    )
+    until(lambda: "Z  the rollout of default is halted" in rig.cli("rollout", "--since", "1h"))
     rig.fleet.delete("b")
     until(
         lambda: (

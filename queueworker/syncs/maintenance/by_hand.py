@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
 
 from queueworker.agent.node_agents import NODE_AGENTS
 from queueworker.contract import moment
@@ -92,7 +91,7 @@ def skip(context: Context, node: str, reason: str, duration: float) -> Skip:
     created = kube.create(EXCEPTIONS, head | {"spec": spec})
     _end(context, earlier, by=user, cause="a new skip replaces it")
     note(context, deeds.began(created, MANAGER) | {"time": moment(utcnow())})
-    return skips.standing([created], datetime.min.replace(tzinfo=UTC))[0]
+    return Skip.of(created)
 
 
 def end_skip(context: Context, node: str, reason: str) -> None:

@@ -20,6 +20,12 @@ class Skip(NamedTuple):
     reason: str
     until: datetime
 
+    @classmethod
+    def of(cls, exception: Obj) -> "Skip":
+        spec, began = exception["spec"], datetime.fromisoformat(exception["metadata"]["creationTimestamp"])
+        until = began + timedelta(seconds=parse_duration(spec["duration"]))
+        return cls(spec["nodeName"], spec.get("requestor", "someone"), spec.get("reason", ""), until)
+
     def __str__(self) -> str:
         what = f"{self.node} is skipped by {self.by} until {timestamp(self.until)}"
         return f"{what}: {self.reason}" if self.reason else what
@@ -31,11 +37,7 @@ def how_to_skip(node: str) -> str:
 
 def standing(exceptions: list[Obj], now: datetime) -> list[Skip]:
     """Give those that have not lapsed, the one that lasts longest last."""
-    found = []
-    for each in (each for each in exceptions if each["spec"]["type"] == "Skip" and not is_deleting(each)):
-        spec, began = each["spec"], datetime.fromisoformat(each["metadata"]["creationTimestamp"])
-        until = began + timedelta(seconds=parse_duration(spec["duration"]))
-        found.append(Skip(spec["nodeName"], spec.get("requestor", "someone"), spec.get("reason", ""), until))
+    found = (Skip.of(each) for each in exceptions if each["spec"]["type"] == "Skip" and not is_deleting(each))
     return sorted((skip for skip in found if skip.until > now), key=lambda skip: skip.until)
 
 

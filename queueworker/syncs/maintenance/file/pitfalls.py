@@ -1,6 +1,6 @@
 """What only the whole file shows: that it may take out more nodes than was meant, or in a worse way."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from itertools import product
 from typing import NamedTuple
@@ -97,15 +97,9 @@ def _idle_windows(config: Config, way: Transition) -> Iterator[str]:
     """With `at_night && !master || one_master`, a budget that has room lets a node in at any hour."""
     budgets = [name for name in way.check.names if config.checks[name].is_budget]
     room = {name: name not in way.check.negated for name in budgets}
-    free = [name for name in way.check.names if name not in room]
-    if (windows := [name for name in free if config.checks[name].holds_orders]) and len(
-        free
-    ) <= _MOST_COMBINED:
-        cases = (
-            room | dict(zip(free, each, strict=True)) for each in product((False, True), repeat=len(free))
-        )
-        if all(map(way.check.holds, cases)):
-            yield f"{', '.join(windows)} makes no difference; && binds tighter than ||, so add parentheses"
+    windows = [name for name in way.check.names if name not in room and config.checks[name].holds_orders]
+    if windows and (cases := _cases(way.check.names, room)) and all(map(way.check.holds, cases)):
+        yield f"{', '.join(windows)} makes no difference; && binds tighter than ||, so add parentheses"
 
 
 def _loose_ends(config: Config, profile: str, state: str, transition: Transition) -> Iterator[Pitfall]:
@@ -145,15 +139,21 @@ def _ways_around(config: Config, profile: str, way: Transition, rivals: list[Tra
                 when_full[name] = False
             case MaxMaintenance() as budget if budget.profile in ("", profile):
                 when_full[name] = False
-    free = [name for name in names if name not in when_full]
     if not when_full:
         if others := [name for name in names if config.checks[name].is_budget]:
             yield f"{', '.join(others)} does not count the nodes that enter here, so any number can"
         elif config.orders(profile):
             remedy = "add a maxMaintenance check, with `max: 100%` if that is meant"
             yield f"has no budget, so every node that is due gets its order at once; {remedy}"
-    elif len(free) <= _MOST_COMBINED:
-        answers = product((False, True), repeat=len(free))
-        cases = (when_full | dict(zip(free, each, strict=True)) for each in answers)
-        if any(way.check.holds(case) and not any(t.check.holds(case) for t in rivals) for case in cases):
-            yield f"can win while {', '.join(when_full)} has no room; give a bypass its own transition"
+    elif any(
+        way.check.holds(case) and not any(rival.check.holds(case) for rival in rivals)
+        for case in _cases(names, when_full)
+    ):
+        yield f"can win while {', '.join(when_full)} has no room; give a bypass its own transition"
+
+
+def _cases(names: Iterable[str], fixed: dict[str, bool]) -> list[dict[str, bool]]:
+    """Give every way in which the checks that are not fixed can answer, or none if they are too many."""
+    free = [name for name in names if name not in fixed]
+    answers = product((False, True), repeat=len(free)) if len(free) <= _MOST_COMBINED else ()
+    return [fixed | dict(zip(free, each, strict=True)) for each in answers]

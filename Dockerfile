@@ -1,4 +1,7 @@
 FROM python:3.11-slim-bookworm AS build
+# For a mirror of PyPI, and the file with its certificate authority.
+ARG PIP_INDEX_URL
+ARG PIP_CERT
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY queueworker queueworker

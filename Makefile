@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
+IMAGE ?= queueworker:0.1.0
+# A docker client with no engine behind it builds nothing.
+BUILDER ?= $(shell for each in docker podman buildah; do $$each info >/dev/null 2>&1 && echo $$each && break; done)
 
 # pip compiles nothing, as most of what it installs is never imported. The rest is compiled at its first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test pytest quick servers soak bench recovery lint pins
+.PHONY: demo test pytest quick servers image nodes soak bench recovery lint pins
 
 demo: .venv/installed
 	$(BIN)/queueworker demo $(ARGS)
@@ -20,6 +23,12 @@ quick: lint
 
 servers: .venv/installed
 	@$(BIN)/python -c 'from queueworker.sandbox.programs import program; program("etcd")'
+
+image:
+	$(or $(BUILDER),$(error Nothing here can build an image: start docker, or install podman or buildah)) build --tag $(IMAGE) $(ARGS) .
+
+nodes: servers
+	$(BIN)/python -m tests.nodes $(ARGS)
 
 # Memory is measured as the image has it.
 soak bench: export MALLOC_ARENA_MAX ?= 2

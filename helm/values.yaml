@@ -5,7 +5,7 @@ image:
   pullSecrets: []  # added to imagePullSecrets
 imagePullSecrets: []  # like [{name: registry}]
 
-# The settings file (docs/settings.md). The chart sets namespace, maintenance.file and nodeConfig.init.
+# The settings file (docs/settings.md). The chart sets namespace, maintenance.file, maintenance.agents and nodeConfig.init.
 settings: {}
 # The maintenance file. It reloads without a restart. Best give it as text, with `maintenance: |` or
 # --set-file maintenance=maintenance.yaml: in a mapping, Helm reads an unquoted 1.0 as 1, and no as false.
@@ -16,6 +16,8 @@ initConfig: ""
 env: []
 envFrom: []
 logFormat: json
+# OpenShift then assigns the pods' ids itself, and the agent may use the SCC `privileged`.
+openshift: false
 
 # For Machines in a management cluster (docs/syncs.md#machines). It sets settings.machines.kubeconfig.
 machines:
@@ -61,20 +63,18 @@ agent:
   namespace: ""  # the release's with -agent added, if empty
   createNamespace: true
   period: 1m
-  sentinel: /var/run/reboot-required  # on the host; its folder is mounted read-only
-  # Instead: a reboot is required while this exits with 0. For RHEL and its kin:
-  #   needs-restarting -r; case $? in 0) false;; 1) true;; *) exit 127;; esac
-  sentinelCommand: ""
-  rebootCommand: ""  # instead of signalling systemd
-  actions: {}        # more commands, by name
-  # Those three kinds of command run on the host, as root. With any of them the pod is privileged.
+  # By default it asks the system's own tools whether a reboot is required. Either of these replaces that.
+  sentinel: ""         # a file on the host
+  sentinelCommand: ""  # exits with 0 for yes, and with 1 for no
+  rebootCommand: ""    # instead of asking logind
+  actions: {}          # more commands, by name. All of them run on the host, as root
   kubeletCredentials: false  # lets an agent outside a pod use its kubelet's kubeconfig
   nodeSelector: {kubernetes.io/os: linux}
   tolerations: [{operator: Exists}]
   priorityClassName: ""
   resources:
     requests: {cpu: 5m, memory: 48Mi}
-    limits: {memory: 512Mi}  # commands count against it
+    limits: {memory: 128Mi}
 
 redis:
   # Either of these names an external Redis, and turns the bundled one off.
@@ -122,7 +122,6 @@ extraVolumeMounts: []
 affinity: {}
 topologySpreadConstraints: []  # by host and zone if empty; one without a labelSelector gets its role's
 # terminationGracePeriodSeconds: 60  # by default three times settings.requestTimeout, and 15 more
-# On OpenShift, which assigns the ids itself, set runAsUser, runAsGroup and fsGroup to null.
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532

@@ -15,6 +15,7 @@ spec:
         - {name: Reboot required, type: boolean, jsonPath: .status.rebootRequired}
         - {name: Last action, type: string, jsonPath: .status.order.action}
         - {name: State, type: string, jsonPath: .status.order.state}
+        - {name: Problem, type: string, jsonPath: .status.problem}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
@@ -58,8 +59,11 @@ spec:
               type: object
               properties:
                 bootID: *short
-                rebootRequired: {type: boolean}
-                problem: *long
+                rebootRequired: {description: It is missing while the agent cannot tell., type: boolean}
+                problem: {description: Why it cannot tell whether a reboot is required., type: string, maxLength: 2000}
+                hostProblem: {description: Why it cannot run anything on the host. The node is then not drained., type: string, maxLength: 2000}
+                holdup: {description: Why it does not start the open order., type: string, maxLength: 2000}
+                actions: {description: What it can be ordered to run., type: array, maxItems: 100, items: *short}
                 order:
                   description: The last order that was started. Its start is recorded before its command runs.
                   type: object

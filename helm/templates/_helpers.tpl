@@ -44,6 +44,10 @@ labels: {{- include "qw.selector" . | nindent 2 }}
 {{- define "qw.settings" -}}
 {{- $ours := dict "namespace" .Release.Namespace }}
 {{- if .Values.maintenance }}{{ $_ := set $ours "maintenance" (dict "file" "maintenance.yaml") }}{{ end }}
+{{- with .Values.agent }}{{ if and .enabled (not .kubeletCredentials) }}
+{{- $daemonSet := printf "%s/%s-agent" (include "qw.agentNamespace" $) (include "qw.name" $) }}
+{{- $_ := set $ours "maintenance" (merge (dict "agents" $daemonSet) ($ours.maintenance | default dict)) }}
+{{- end }}{{ end }}
 {{- if .Values.initConfig }}{{ $_ := set $ours "nodeConfig" (dict "init" "init.yaml") }}{{ end }}
 {{- with .Values.machines }}{{ if .kubeconfigSecret }}
 {{- $_ := set $ours "machines" (dict "kubeconfig" (print "/etc/queueworker-machines/" (.kubeconfigKey | default "kubeconfig"))) }}

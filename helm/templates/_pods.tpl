@@ -35,7 +35,7 @@ annotations: {{- mergeOverwrite (last .) $values.podAnnotations | toYaml | ninde
 enableServiceLinks: false
 imagePullSecrets: {{- concat ($all.image.pullSecrets | default list) ($all.imagePullSecrets | default list) | default list | uniq | toYaml | nindent 2 }}
 {{- with $values.podSecurityContext }}
-securityContext: {{- toYaml . | nindent 2 }}
+securityContext: {{- ternary (omit . "runAsUser" "runAsGroup" "fsGroup") . (not (empty $all.openshift)) | toYaml | nindent 2 }}
 {{- end }}
 {{- range $name := list "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
 {{- with get $values $name }}

@@ -1,6 +1,6 @@
-{{- /* A command for the host's shell. Kubernetes would expand $(…) and $$, so each $ is doubled. */}}
-{{- define "qw.onHost" -}}
-nsenter --target 1 --mount --uts --ipc --net -- sh -c '{{ . | replace "'" "'\\''" | replace "$" "$$" }}'
+{{- /* This takes (list FLAG VALUE). Kubernetes would expand $(…) and $$ in an argument, so each $ is doubled. */}}
+{{- define "qw.flag" -}}
+{{- if last . }}- {{ printf "--%s=%s" (first .) (last . | replace "$" "$$") | quote }}{{ end }}
 {{- end }}
 
 {{- if (.Values.agent).enabled }}
@@ -10,7 +10,6 @@ nsenter --target 1 --mount --uts --ipc --net -- sh -c '{{ . | replace "'" "'\\''
 {{- $namespace := include "qw.agentNamespace" . }}
 {{- if eq $namespace .Release.Namespace }}{{ fail "agent.namespace must not be the release's, which stays restricted" }}{{ end }}
 {{- $commands := merge dict $agent.actions (ternary (dict "reboot" $agent.rebootCommand) dict (ne $agent.rebootCommand "")) }}
-{{- $privileged := or $commands $agent.sentinelCommand }}
 {{- if $agent.createNamespace }}
 apiVersion: v1
 kind: Namespace
@@ -22,6 +21,14 @@ metadata:
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: {{ $name }}, namespace: {{ $namespace | quote }}, annotations: {{ include "qw.accountAnnotations" $this }}}
+{{- if .Values.openshift }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: {{ $name }}-scc, namespace: {{ $namespace | quote }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:openshift:scc:privileged"}
+subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ $namespace | quote }}}]
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -37,7 +44,6 @@ spec:
     metadata: {{- include "qw.podMetadata" (list $this dict) | nindent 6 }}
     spec:
       serviceAccountName: {{ $name }}
-      hostPID: true  # to reach systemd
       {{- include "qw.pod" $this | nindent 6 }}
       containers:
         - name: agent
@@ -47,44 +53,41 @@ spec:
             - queueworker
             - agent
             - --node=$(NODE_NAME)
-            - {{ print "--period=" $agent.period | quote }}
-            {{- if $agent.sentinelCommand }}
-            - {{ print "--sentinel-command=" (include "qw.onHost" $agent.sentinelCommand) | quote }}
-            {{- else }}
-            - {{ print "--sentinel=/sentinel/" (base $agent.sentinel) | quote }}
-            {{- end }}
-            {{- if not $commands.reboot }}
-            - --action=reboot=kill -39 1  # SIGRTMIN+5, which makes systemd reboot in good order
-            {{- end }}
+            - --host-bus=/run/dbus/system_bus_socket
+            - --listen=*:8080
+            {{ include "qw.flag" (list "period" $agent.period) }}
+            {{ include "qw.flag" (list "sentinel" $agent.sentinel) }}
+            {{ include "qw.flag" (list "sentinel-command" $agent.sentinelCommand) }}
             {{- range $action, $command := $commands }}
-            - {{ printf "--action=%s=%s" $action (include "qw.onHost" $command) | quote }}
+            {{ include "qw.flag" (list "action" (print $action "=" $command)) }}
             {{- end }}
+          ports:
+            - {name: http, containerPort: 8080}
+          startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, failureThreshold: 150}
+          livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5, periodSeconds: 30}
           env:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: QUEUEWORKER_LOG_FORMAT, value: {{ .Values.logFormat }}}
             {{- include "qw.extra" (list $this "extraEnv") | nindent 12 }}
           securityContext:
-            runAsUser: 0
+            runAsUser: 0  # systemd obeys only root
             readOnlyRootFilesystem: true
-            {{- if $privileged }}
-            privileged: true
-            {{- else }}
             allowPrivilegeEscalation: false
-            capabilities: {drop: [ALL], add: [KILL]}
+            capabilities: {drop: [ALL]}
             seccompProfile: {type: RuntimeDefault}
-            appArmorProfile: {type: Unconfined}  # the default profile lets no signal out of the container
-            {{- end }}
+            # Ubuntu's AppArmor and RHEL's SELinux both keep an ordinary container off the bus.
+            appArmorProfile: {type: Unconfined}
+            seLinuxOptions: {type: spc_t}
           resources: {{- toYaml $agent.resources | nindent 12 }}
           volumeMounts:
+            - {name: bus, mountPath: /run/dbus, readOnly: true}
+            - {name: state, mountPath: /var/lib/queueworker}
             - {name: scratch, mountPath: /tmp}
-            {{- if not $agent.sentinelCommand }}
-            - {name: sentinel, mountPath: /sentinel, readOnly: true}
-            {{- end }}
             {{- include "qw.extra" (list $this "extraVolumeMounts") | nindent 12 }}
       volumes:
+        # It is the socket's folder, so that the pod also starts where the socket is missing, and can say so.
+        - {name: bus, hostPath: {path: /run/dbus, type: DirectoryOrCreate}}
+        - {name: state, hostPath: {path: /var/lib/queueworker, type: DirectoryOrCreate}}
         - {name: scratch, emptyDir: {}}
-        {{- if not $agent.sentinelCommand }}
-        - {name: sentinel, hostPath: {path: {{ dir $agent.sentinel | quote }}, type: Directory}}
-        {{- end }}
         {{- include "qw.extra" (list $this "extraVolumes") | nindent 8 }}
 {{- end }}

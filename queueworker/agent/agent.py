@@ -1,94 +1,90 @@
-"""The agent's loop: say whether a reboot is required, and run each order at most once."""
+"""The agent's loop: say how the machine stands, and run each order at most once."""
 
 import random
 import signal
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 
 from queueworker import logs
-from queueworker.agent import host
-from queueworker.agent.node_agents import (
-    NO_CRD,
-    NODE_AGENTS,
-    REBOOT,
-    find_or_create,
-    open_order,
-    seconds_left,
-    unfit_for,
-)
+from queueworker.agent.host import Host
+from queueworker.agent.node_agents import NODE_AGENTS, REBOOT, open_order, seconds_left, unfit_for
+from queueworker.agent.shell import Ending, HostError
+from queueworker.agent.watch import Watch
 from queueworker.backoff import Backoff
-from queueworker.errors import QueueworkerError
 from queueworker.kube.client import Kube
 from queueworker.kube.failures import Conflict, NotFound
 from queueworker.kube.objects import NODES, Obj, dig, pick, version_of
 from queueworker.kube.patches import merged
 
-_WATCH_FOR = 240  # A connection that died in silence is noticed after this long.
 _SHUTDOWN = (signal.SIGHUP, signal.SIGKILL, signal.SIGTERM)
+_A_ROUND_TAKES = 300  # At most, besides the period and any action.
+_ASKS_AGAIN_AFTER = 2
 
 
 class Agent:
-    def __init__(
-        self, kube: Kube, node: str, machine: host.Host, actions: Mapping[str, str], period: float
-    ) -> None:
-        self._kube, self._node, self._host, self._actions, self._period = kube, node, machine, actions, period
-        self._seen: Obj | None = None
-        self._changed = threading.Event()
+    def __init__(self, kube: Kube, node: str, host: Host, period: float) -> None:
+        self._kube, self._node, self._host, self._period = kube, node, host, period
+        self._watch = Watch(kube, node)
         self._facts: Obj = {}
         self._next_look = 0.0
         self._claiming: str | None = None  # We may have recorded this order's start, and have not run it.
-        self._ran: Obj = {}  # This is the last order that this process ran, with its result.
+        self._ran: Obj = {}  # This is the last order that this process ran or waited for, with its result.
+        self._due_back: dict[str, float] = {}  # When each loop must have begun its next round.
 
     def run(self) -> None:
         self._host.boot_id()
-        logs.info("started", role="agent", node=self._node, actions=sorted(self._actions))
-        threading.Thread(target=_repeat, args=["watch", self._watch], daemon=True).start()
-        _repeat("agent", self._step)
+        logs.info("started", role="agent", node=self._node, actions=self._host.actions)
+        threading.Thread(target=self._repeat, args=["watch", self._watch.once, 0], daemon=True).start()
+        self._repeat("agent", self._step, 1.2 * self._period)
 
-    def _watch(self) -> None:
-        self._seen = None  # Without a watch, what we hold may be out of date.
-        only_ours = {"fieldSelector": f"metadata.name={self._node}"}
-        # Each watch follows a list of its own, so no version is trusted across a gap.
-        try:
-            page = next(self._kube.pages(NODE_AGENTS, "", **only_ours))
-        except NotFound as error:
-            raise QueueworkerError(NO_CRD) from error
-        self._see(page["items"][0] if page["items"] else find_or_create(self._kube, self._node))
-        began, seconds = time.monotonic(), _WATCH_FOR * random.uniform(0.75, 1)
-        for events in self._kube.watch(NODE_AGENTS, version_of(page), seconds, **only_ours):
-            for event in events:
-                if event["type"] == "DELETED":
-                    return
-                if event["type"] != "BOOKMARK":
-                    self._see(event["object"])
-        # A server that ends every watch at once gets a rest.
-        time.sleep(max(began + 1 - time.monotonic(), 0))
+    def stuck(self) -> str | None:
+        """Only a loop that stands still counts. A restart would not bring the API server back."""
+        late = [name for name, due in self._due_back.copy().items() if time.monotonic() > due]
+        return f"the {late[0]} loop does not advance" if late else None
 
-    def _see(self, agent: Obj) -> None:
-        self._seen = agent
-        self._changed.set()
+    def _repeat(self, what: str, step: Callable[[], None], rest: float) -> None:
+        backoff = Backoff(what, threading.Event(), longest=30)
+        while True:
+            self._due_back[what] = time.monotonic() + rest + _A_ROUND_TAKES
+            with backoff.survived():
+                step()
 
     def _step(self) -> None:
-        self._changed.clear()
-        if agent := self._seen:
+        self._watch.changed.clear()
+        holdup = None
+        if agent := self._watch.seen:
             with suppress(Conflict, NotFound):  # The watch brings the newer version.
                 self._look_if_due(agent.get("status") or {})
-                agent = self._report(agent, self._facts | self._ending(dig(agent, "status", "order")))
-                self._obey(agent)
+                holdup = self._holdup(open_order(agent))
+                ending = self._ending(dig(agent, "status", "order"))
+                agent = self._report(agent, self._facts | ending | {"holdup": holdup})
+                self._rejoin(agent)
+                if not holdup:
+                    self._obey(agent)
         is_rebooting = self._ran.get("state") == "Started" and self._ran["bootID"] == self._facts["bootID"]
-        until_next_look = self._next_look - time.monotonic() if agent else self._period
-        self._changed.wait(min(until_next_look, 1) if is_rebooting else until_next_look)
+        wait = self._next_look - time.monotonic() if agent else self._period
+        self._watch.changed.wait(min(wait, 1 if is_rebooting else _ASKS_AGAIN_AFTER if holdup else wait))
 
     def _look_if_due(self, reported: Obj) -> None:
         boot_id = self._host.boot_id()
         if boot_id != self._facts.get("bootID") or time.monotonic() >= self._next_look:
-            required, problem = self._host.needs_reboot()
-            if problem:  # A sentinel that cannot tell keeps its last answer, but not across a reboot.
-                required = reported.get("bootID") == boot_id and bool(reported.get("rebootRequired"))
-            self._facts = {"bootID": boot_id, "rebootRequired": required, "problem": problem}
+            # A sentinel that cannot tell goes on asking for a reboot, until there has been one.
+            still_asks = reported.get("bootID") == boot_id and reported.get("rebootRequired")
+            self._facts = {"bootID": boot_id, "rebootRequired": still_asks or None} | self._host.look()
             self._next_look = time.monotonic() + self._period * random.uniform(0.8, 1.2)
+
+    def _holdup(self, order: Obj | None) -> str | None:
+        """Say why an open order is not started. Until it is, it can still be withdrawn."""
+        if not order or order["id"] == self._ran.get("id") or seconds_left(order, self._kube.now()) <= 0:
+            return None
+        try:
+            cause = self._facts["hostProblem"] or self._host.obstacle(order["action"])
+        except HostError as error:
+            cause = str(error)
+        cause = cause or unfit_for(order, self._kube.get(NODES, self._node), self._facts["bootID"])
+        return cause and cause[:2000]
 
     def _ending(self, started: Obj | None) -> Obj:
         """Give what is to be said about the order that was last started."""
@@ -96,16 +92,20 @@ class Agent:
             return {}
         if started["id"] == self._ran.get("id"):
             started = self._ran
-        elif started.get("action") != REBOOT:
-            unknown = "the agent was stopped meanwhile, so how it ended is unknown"
-            started = started | {"state": "Failed", "message": unknown}
         if started.get("action") == REBOOT and started.get("bootID") != self._facts["bootID"]:
             started = started | {"state": "Succeeded", "message": None}
         return {"order": started}
 
+    def _rejoin(self, agent: Obj) -> None:
+        """An earlier agent may have been stopped while its order ran."""
+        started, order = (dig(agent, part, "order") or {} for part in ("status", "spec"))
+        if started.get("state") == "Started" and started["id"] not in (self._claiming, self._ran.get("id")):
+            seconds = seconds_left(order, self._kube.now()) if order.get("id") == started["id"] else 0
+            self._see_through(started, seconds, lambda: self._host.shell.rejoin(started["id"], seconds))
+
     def _obey(self, agent: Obj) -> None:
         order = dig(agent, "spec", "order")
-        if not order or seconds_left(order, self._kube.now()) <= 0:
+        if not order or (seconds := seconds_left(order, self._kube.now())) <= 0:
             return
         if order["id"] == self._ran.get("id"):
             if open_order(agent):  # An etcd restore has lost our record of it.
@@ -113,8 +113,6 @@ class Agent:
             return
         started = pick(order, "id", "action") | {"state": "Started", "bootID": self._facts["bootID"]}
         if open_order(agent):
-            if cause := unfit_for(order, self._kube.get(NODES, self._node), self._facts["bootID"]):
-                raise QueueworkerError(f"the order {order['id']} is not started: {cause}")
             # The start is recorded at the version that held the order, so it cannot also be withdrawn.
             self._claiming = order["id"]
             try:
@@ -123,26 +121,21 @@ class Agent:
                 self._claiming = None
                 raise
         if order["id"] == self._claiming:
-            self._claiming, self._ran = None, started
-            self._ran = started | self._carry_out(order)
-            logs.info("action-ended", order=self._ran)
-            self._next_look = 0
-            self._changed.set()
+            self._claiming = None
+            logs.info("action-started", id=order["id"], name=order["action"])
+            self._see_through(started, seconds, lambda: self._host.run(order["action"], seconds, order["id"]))
 
-    def _carry_out(self, order: Obj) -> Obj:
-        if (command := self._actions.get(order["action"])) is None:
-            known = ", ".join(sorted(self._actions)) or "none"
-            return {"state": "Failed", "message": f"the agent has no such action; it has: {known}"[:2000]}
-        logs.info("action-started", id=order["id"], name=order["action"])
+    def _see_through(self, started: Obj, seconds: float, work: Callable[[], Ending | None]) -> None:
+        self._ran = started
+        self._due_back["agent"] += max(seconds, 0)
         try:
-            code, output = host.run(command, seconds_left(order, self._kube.now()))
-        except OSError as error:
-            return {"state": "Failed", "message": f"its command could not be started: {error}"}
-        was_killed = any(code in (-number, 128 + number) for number in _SHUTDOWN)
-        if code == 0 or (was_killed and order["action"] == REBOOT):
-            return {"state": "Started" if order["action"] == REBOOT else "Succeeded", "output": output}
-        ending = "was still running at the timeout" if code is None else f"exited with {code}"
-        return {"state": "Failed", "message": f"its command {ending}", "output": output}
+            self._ran = started | _result(started.get("action"), work())
+        except HostError as error:
+            self._ran = started | {"state": "Failed", "message": str(error)[:2000]}
+        logs.info("action-ended", order=self._ran)
+        if self._ran["state"] != "Started":  # A machine that is going down has no answers.
+            self._next_look = 0
+        self._watch.changed.set()
 
     def _report(self, agent: Obj, status: Obj) -> Obj:
         if merged(agent.get("status"), status) == agent.get("status"):
@@ -152,8 +145,12 @@ class Agent:
         return written
 
 
-def _repeat(what: str, step: Callable[[], None]) -> None:
-    backoff = Backoff(what, threading.Event(), longest=30)
-    while True:
-        with backoff.survived():
-            step()
+def _result(action: str | None, ending: Ending | None) -> Obj:
+    """A reboot has succeeded only in the next boot, and its command may well be killed on the way there."""
+    if ending is None:
+        unknown = "the agent was stopped meanwhile, so how it ended is unknown"
+        return {} if action == REBOOT else {"state": "Failed", "message": unknown}
+    was_killed = any(ending.code in (-number, 128 + number) for number in _SHUTDOWN)
+    if ending.code == 0 or (was_killed and action == REBOOT):
+        return {"state": "Started" if action == REBOOT else "Succeeded", "output": ending.output}
+    return {"state": "Failed", "message": f"its command {ending.how}", "output": ending.output}

@@ -1,25 +1,33 @@
-"""The agent's machine. Every command comes from the agent's own flags, and never from the cluster."""
+"""The agent's machine, as its flags describe it."""
 
-import os
-import signal
-import subprocess
-from contextlib import suppress
+import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryFile
 
+from queueworker.agent.node_agents import REBOOT
+from queueworker.agent.shell import Ending, HostError, Shell, script
 from queueworker.errors import UsageError
+from queueworker.kube.objects import Obj
 
-_OUTPUT_KEPT = 1000
-_SENTINEL_TIMEOUT = 60
-_GRACE = 10
+LOOK_TIMEOUT = 60
+
+
+class _CannotTell(Exception):
+    pass
 
 
 @dataclass(frozen=True)
 class Host:
-    sentinel: Path
+    shell: Shell
+    commands: Mapping[str, str]  # By action.
+    sentinel: Path | None
     sentinel_command: str | None
     boot_id_file: Path
+
+    @property
+    def actions(self) -> list[str]:
+        return sorted({*self.commands, *[REBOOT] * self.shell.has_logind})
 
     def boot_id(self) -> str:
         try:
@@ -30,38 +38,45 @@ class Host:
             cause = str(error.strerror)
         raise UsageError(f"cannot read a boot id from {self.boot_id_file}: {cause}; check --boot-id-file")
 
-    def needs_reboot(self) -> tuple[bool, str | None]:
-        """Also give the problem, if there is no telling."""
-        if self.sentinel_command is None:
-            try:
-                return self.sentinel.exists(), None
-            except OSError as error:
-                return False, f"cannot look at {self.sentinel}: {error.strerror}"
-        code, output = run(self.sentinel_command, _SENTINEL_TIMEOUT)
-        if code is None:
-            return False, f"the sentinel command did not end within {_SENTINEL_TIMEOUT}s"
-        return code == 0, f"the sentinel command cannot be run: {output}" if code in (126, 127) else None
-
-
-def run(command: str, timeout: float) -> tuple[int | None, str]:
-    """Give the exit code, or None if time ran out, and the end of the output."""
-    # With a file and a session of its own, the command is not disturbed if the agent is stopped.
-    with TemporaryFile() as output:
-        process = subprocess.Popen(
-            command,
-            shell=True,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
+    def look(self) -> Obj:
+        """Give the NodeAgent's status. `rebootRequired` is left out if there is no telling."""
+        facts: Obj = {"actions": self.actions, "problem": None, "hostProblem": None}
         try:
-            code: int | None = process.wait(timeout)
-        except subprocess.TimeoutExpired:
-            code = None
-            for number in (signal.SIGTERM, signal.SIGKILL):
-                with suppress(ProcessLookupError, subprocess.TimeoutExpired):
-                    os.killpg(process.pid, number)
-                    process.wait(_GRACE)
-        output.seek(max(output.seek(0, os.SEEK_END) - _OUTPUT_KEPT, 0))
-        return code, output.read(_OUTPUT_KEPT).decode(errors="replace").strip()
+            self.obstacle(REBOOT)  # If logind does not answer, that is to be known before any drain.
+            return facts | {"rebootRequired": self._needs_reboot()}
+        except _CannotTell as error:
+            return facts | {"problem": str(error)[:2000]}
+        except HostError as error:
+            return facts | dict.fromkeys(("problem", "hostProblem"), str(error)[:2000])
+
+    def obstacle(self, action: str) -> str | None:
+        """Say why an action must wait."""
+        return self.shell.inhibitor() if action == REBOOT and REBOOT not in self.commands else None
+
+    def run(self, action: str, timeout: float, job: str) -> Ending:
+        if action not in self.actions:
+            raise HostError(f"the agent has no such action; it has: {', '.join(self.actions) or 'none'}")
+        command = self.commands.get(action)
+        return self.shell.run(command, timeout, job) if command else self.shell.reboot()
+
+    def _needs_reboot(self) -> bool:
+        if self.sentinel_command:
+            return self._ask(self.sentinel_command, "the sentinel command {0.how}: {0.output}")
+        if not self.sentinel:
+            remedy = "or name a sentinel (agent.sentinel or agent.sentinelCommand in the chart)"
+            return self._ask(
+                script("reboot-required.sh"), "the check for a reboot {0.how}: {0.output}; " + remedy
+            )
+        if self.shell.has_logind:
+            return self._ask(f"test -e {shlex.quote(str(self.sentinel))}", "the look at the sentinel {0.how}")
+        try:
+            return bool(self.sentinel.stat())  # From Python 3.14 on, `exists` hides every error.
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        except OSError as error:
+            raise _CannotTell(f"cannot look at {self.sentinel}: {error.strerror}") from error
+
+    def _ask(self, command: str, otherwise: str) -> bool:
+        if (ending := self.shell.run(command, LOOK_TIMEOUT)).code in (0, 1):
+            return ending.code == 0
+        raise _CannotTell(otherwise.format(ending).removesuffix(": "))

@@ -8,21 +8,22 @@ from secrets import token_hex
 
 from queueworker.agent.node_agents import NODE_AGENTS, find_or_create, seconds_left
 from queueworker.errors import QueueworkerError, WriteFailed, WriteOutcomeUnknown, WriteWithdrawn
-from queueworker.formats.times import format_duration, timestamp, utcnow
+from queueworker.formats.times import format_duration, timestamp
 from queueworker.kube.client import Kube
 from queueworker.kube.failures import Conflict, KubeError, retrying_conflicts
-from queueworker.kube.objects import Obj, dig, version_of
+from queueworker.kube.objects import Obj, dig, name_of, version_of
 
 _MAY_LAND = "the write may have landed, or may still land"
 
 
 def send(kube: Kube, node: str, annotations: Mapping[str, str | None], timeout: float) -> None:
     """Return once the writer has written them. A node has one update at a time, so they land in order."""
-    expires = timestamp(utcnow() + timedelta(seconds=timeout), "milliseconds")
-    update = {"id": token_hex(12), "annotations": annotations, "expires": expires}
     deadline, timed_out = time.monotonic() + timeout, f"timed out after {format_duration(timeout)}"
     try:
-        agent = _offer(kube, node, update, deadline)
+        found = find_or_create(kube, node)  # From its answer on, the API server's clock is known.
+        expires = timestamp(kube.now() + timedelta(seconds=deadline - time.monotonic()), "milliseconds")
+        update = {"id": token_hex(12), "annotations": annotations, "expires": expires}
+        agent = _offer(kube, found, update, deadline)
     except QueueworkerError as error:
         if getattr(error, "may_have_landed", False):
             raise WriteOutcomeUnknown(node, f"{error}; {_MAY_LAND}") from error
@@ -45,10 +46,10 @@ def send(kube: Kube, node: str, annotations: Mapping[str, str | None], timeout: 
         raise (WriteFailed if taken["result"] == "Refused" else WriteOutcomeUnknown)(node, taken["error"])
 
 
-def _offer(kube: Kube, node: str, update: Obj, deadline: float) -> Obj | None:
-    for agent in _versions(kube, node, find_or_create(kube, node), deadline):
+def _offer(kube: Kube, found: Obj, update: Obj, deadline: float) -> Obj | None:
+    for agent in _versions(kube, name_of(found), found, deadline):
         other, taken = dig(agent, "status", "update"), dig(agent, "spec", "update", "id")
-        if not other or other["id"] == taken or seconds_left(other, utcnow()) < 0:
+        if not other or other["id"] == taken or seconds_left(other, kube.now()) < 0:
             gone = dict.fromkeys(dig(other, "annotations") or ())  # A merge patch would keep these.
             with suppress(Conflict):
                 body = {"status": {"update": update | {"annotations": gone | update["annotations"]}}}

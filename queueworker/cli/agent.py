@@ -24,14 +24,30 @@ def _actions(_context: click.Context, _option: click.Parameter, given: tuple[str
 @click.command()
 @click.option("--node", required=True, metavar="NAME", help="The name of this machine's Node.")
 @click.option(
+    "--host-bus",
+    type=Path,
+    metavar="PATH",
+    help="The host's D-Bus socket. Commands then run as units of its systemd, and logind reboots.",
+)
+@click.option(
+    "--state-dir",
+    type=Path,
+    default="/var/lib/queueworker",
+    metavar="FOLDER",
+    show_default=True,
+    help="Where results wait for the next agent. The host must have it under the same path.",
+)
+@click.option(
     "--sentinel",
     type=Path,
-    default="/var/run/reboot-required",
     metavar="FILE",
-    show_default=True,
-    help="A reboot is required while this exists.",
+    help="A reboot is required while this exists. By default, the system's own tools are asked.",
 )
-@click.option("--sentinel-command", metavar="COMMAND", help="Instead: while this shell command exits with 0.")
+@click.option(
+    "--sentinel-command",
+    metavar="COMMAND",
+    help="Instead: this shell command exits with 0 for yes, and 1 for no.",
+)
 @click.option(
     "--period",
     type=parse_duration,
@@ -46,7 +62,7 @@ def _actions(_context: click.Context, _option: click.Parameter, given: tuple[str
     multiple=True,
     callback=_actions,
     metavar="NAME=COMMAND",
-    help="A shell command that it may be asked to run. Repeatable; there is no default.",
+    help="A shell command that it may be asked to run. Repeatable. With --host-bus, reboot is built in.",
 )
 @click.option(
     "--boot-id-file", type=Path, default="/proc/sys/kernel/random/boot_id", metavar="FILE", show_default=True
@@ -55,27 +71,34 @@ def _actions(_context: click.Context, _option: click.Parameter, given: tuple[str
     "--kubeconfig", envvar="KUBECONFIG", metavar="FILE", help="Else ~/.kube/config, or the pod's account."
 )
 @click.option("--context", metavar="NAME", help="Context in the kubeconfig.")
+@click.option("--listen", type=options.Address(), help="Serve /healthz here.")
 @options.log_format
 def agent(
     node: str,
-    sentinel: Path,
+    host_bus: Path | None,
+    state_dir: Path,
+    sentinel: Path | None,
     sentinel_command: str | None,
     period: float,
     actions: dict[str, str],
     boot_id_file: Path,
     kubeconfig: str | None,
     context: str | None,
+    listen: options.HostPort | None,
     log_format: str,
 ) -> None:
     """On a node: report whether it needs a reboot, and run the actions that it is ordered to.
 
     \b
-    Example: queueworker agent --node worker-1 --action "reboot=systemctl reboot"
+    Example: queueworker agent --node worker-1 --host-bus /run/dbus/system_bus_socket
     """
     from queueworker import logs
     from queueworker.agent.agent import Agent
     from queueworker.agent.host import Host
+    from queueworker.agent.shell import Shell
+    from queueworker.agent.systemd import Systemd
     from queueworker.kube.client import Kube
+    from queueworker.serving import serve_probes
 
     if not re.fullmatch(DNS_SUBDOMAIN, node):
         raise click.UsageError(f'"{node}" is not a node\'s name; `kubectl get nodes` lists them.')
@@ -83,5 +106,9 @@ def agent(
         raise click.UsageError("--period must be at least 10ms, and --sentinel-command must not be empty.")
     logs.configure(log_format)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    host = Host(sentinel, sentinel_command, boot_id_file)
-    Agent(Kube(kubeconfig, context), node, host, actions, period).run()
+    shell = Systemd(host_bus, state_dir.absolute()) if host_bus else Shell()
+    host = Host(shell, actions, sentinel, sentinel_command, boot_id_file)
+    running = Agent(Kube(kubeconfig, context), node, host, period)
+    if listen:
+        serve_probes(*listen, {"/healthz": running.stuck})
+    running.run()

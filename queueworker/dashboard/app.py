@@ -10,10 +10,10 @@ from queueworker.backoff import Backoff
 from queueworker.dashboard import frame, key_pages, node_pages, rq_pages
 from queueworker.dashboard.guards import guard, is_loopback
 from queueworker.engine.process.context import Context
-from queueworker.engine.process.health import listen
 from queueworker.engine.process.role import connect
 from queueworker.engine.store.connection import address
 from queueworker.errors import UsageError
+from queueworker.serving import listen
 
 PASSWORD = "QUEUEWORKER_DASHBOARD_PASSWORD"
 _PATIENCE = 2  # A page gives up on a server after this many seconds, and says so.

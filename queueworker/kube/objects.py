@@ -40,6 +40,7 @@ CONFIG_MAPS = Resource("v1", "configmaps")
 NAMESPACES = Resource("v1", "namespaces")
 LEASES = Resource("coordination.k8s.io/v1", "leases")
 CLUSTER_ROLES = Resource("rbac.authorization.k8s.io/v1", "clusterroles")
+DAEMON_SETS = Resource("apps/v1", "daemonsets")
 DISRUPTION_BUDGETS = Resource("policy/v1", "poddisruptionbudgets")
 CRDS = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions")
 

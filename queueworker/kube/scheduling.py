@@ -50,6 +50,12 @@ def may_run_on(pod: Obj, node: Obj) -> bool:
     )
 
 
+def runs_on(daemon_set: Obj, node: Obj) -> bool:
+    """A DaemonSet's controller adds tolerations for Kubernetes' own taints."""
+    taints = [taint for taint in taints_of(node) if not taint["key"].startswith("node.kubernetes.io/")]
+    return may_run_on(daemon_set["spec"]["template"], node | {"spec": {"taints": taints}})
+
+
 def controller_of(pod: Obj) -> Obj | None:
     return next(
         (each for each in dig(pod, "metadata", "ownerReferences") or () if each.get("controller")), None

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+from tenacity import retry, stop_after_attempt, wait_exponential
+
 from queueworker.errors import QueueworkerError, UsageError
 from queueworker.kube.objects import digest
 
@@ -22,10 +24,13 @@ PACKAGES = (
 )
 
 
+def cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "queueworker"
+
+
 def program(name: str, packages: Sequence[str] = PACKAGES) -> Path:
     """Each set of packages has a folder of its own."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "queueworker"
-    prefix = cache / f"sandbox-{digest(packages)[:8]}"
+    prefix = cache() / f"sandbox-{digest(packages)[:8]}"
     if not (prefix / "complete").exists():
         _install(prefix, packages)
     return prefix / "bin" / name
@@ -52,6 +57,7 @@ def _install(prefix: Path, packages: Sequence[str]) -> None:
         (prefix / "complete").touch()
 
 
+@retry(stop=stop_after_attempt(4), wait=wait_exponential(2), reraise=True)
 async def _fetch(prefix: str, *packages: str) -> None:
     import rattler
 

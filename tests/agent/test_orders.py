@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from queueworker.agent.node_agents import NODE_AGENTS, open_order
+from queueworker.contract import Key
 from queueworker.formats.times import timestamp, utcnow
 from queueworker.kube.objects import CRDS, PODS, dig, labels_of, uid_of
 from tests.faults.checker import order_violations
@@ -280,3 +281,33 @@ def test_an_agent_whose_clock_is_hours_ahead_still_obeys(rig, agents):
     rig.spawn(*host.agent_arguments(), env=env, program=ROLE)
     until(lambda: is_through(rig))
     assert host.reboot_count == 1
+
+
+@pytest.mark.long
+def test_an_agent_cannot_go_deaf(rig, agents):
+    rig.fleet.add_node("n")
+    lines = (b"<html>", b"[]", b'{"type": "ADDED"}')
+    rules = [rig.proxy.on("GET .*nodeagents.*watch=true", first_line=line, times=1) for line in lines]
+    host = agents.start("n", server=rig.proxy.url)
+    until(lambda: len(rig.proxy.seen("nodeagents.*watch=true")) > len(rules) and agents.status("n", "bootID"))
+    rig.proxy.silence_watches()
+    given = {"id": "new", "action": "reboot", "expires": timestamp(utcnow() + timedelta(hours=1))}
+    rig.fleet.edit("n", {"spec": {"order": given}}, NODE_AGENTS)
+    until(lambda: host.reboot_count, timeout=90)
+
+
+def test_an_old_snapshot_does_not_get_an_agent_blamed(rig, agents):
+    use_reboots(rig, action="patch", due="hasLabel")
+    rig.fleet.add_node("n", {"due": ""})
+    agents.start("n", "--action=patch=sleep 30")
+    until(lambda: agents.status("n", "bootID"))
+    agents.processes["n"].send_signal(signal.SIGSTOP)
+    watcher, *_ = rig.start()
+    until(lambda: order(rig) and open_order(rig.context.view().get(NODE_AGENTS, "n")))
+    watcher.send_signal(signal.SIGSTOP)
+    agents.processes["n"].send_signal(signal.SIGCONT)
+    until(lambda: agents.status("n", "order"))
+    view = rig.context.view()
+    view.now += timedelta(seconds=30)
+    plan = rig.context.catalog.syncs["maintenance"].decide(Key("maintenance", "n"), view)
+    assert (plan.warnings, plan.report.details["profiles"][0]["phase"]) == ((), "acting")

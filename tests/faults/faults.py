@@ -226,8 +226,8 @@ def watch_and_list_expire(world, _):
 
 @fault
 def watches_go_silent(world, _):
-    """A watcher must notice by itself. An agent would take minutes, longer than a run may take to settle."""
-    world.proxy.silence_watches(drop_after=25)
+    """Watchers and agents must notice by themselves."""
+    world.proxy.silence_watches()
     time.sleep(3)
 
 

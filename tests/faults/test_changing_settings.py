@@ -39,6 +39,7 @@ OTHER_VALUES = {
     "nodeConfig.trial": 1,
     "nodeConfig.crashLoopThreshold": 1,
     "maintenance.file": None,
+    "maintenance.agents": "default/agents",
     "maintenance.maxNotReady": "100%",
     "maintenance.overdueAfter": "2h",
     "maintenance.verifyWithin": "5m",

@@ -10,6 +10,7 @@ import pytest
 from queueworker.agent.node_agents import NODE_AGENTS, open_order
 from queueworker.contract import Key
 from queueworker.kube.objects import (
+    DAEMON_SETS,
     DISRUPTION_BUDGETS,
     NODES,
     PODS,
@@ -17,6 +18,7 @@ from queueworker.kube.objects import (
     labels_of,
     name_of,
 )
+from queueworker.syncs.maintenance.reports import rollout
 from tests.support.maintenance import config_text, cycle, go
 from tests.support.names import (
     CHAINS,
@@ -29,7 +31,7 @@ from tests.support.names import (
     REQUIRED,
     STATE_LABEL,
 )
-from tests.support.nights import HOUR, ZONE, add_daemon, add_due, pause, reboots, stalls, visits
+from tests.support.nights import EXAMPLES, HOUR, ZONE, add_daemon, add_due, pause, reboots, stalls, visits
 
 
 def test_a_visit_goes_through_its_phases_in_order(nightly):
@@ -173,3 +175,21 @@ def test_budgets_hold_and_every_node_reboots_once_whatever_the_workers_and_peopl
 
 def test_those_nights_have_races_that_only_the_writer_prevents(world):
     assert play_a_rough_night(world, 0, with_the_writers_check=False)[1]
+
+
+def test_only_nodes_that_should_have_an_agent_lack_one_and_none_of_them_looks_patched(world):
+    night = world((EXAMPLES / "nightly-reboots.yaml").read_text(), settings={"agents": "ours/agent"})
+    spec = {"template": {"spec": {"nodeSelector": {"pool": "a"}}}}
+    night.cluster.save(DAEMON_SETS, {"metadata": {"namespace": "ours", "name": "agent"}, "spec": spec})
+    night.add("windows", {"pool": "a", "kubernetes.io/os": "windows"})
+    night.add("left-out", {"pool": "b"})
+    night.add("silent", {"pool": "a"})
+    add_due(night, {"puzzled": {"pool": "b"}})
+    night.cluster.patch(NODE_AGENTS, "puzzled", {"status": {"rebootRequired": None, "problem": "no dnf"}})
+    night.play(60)
+    assert sorted(text.partition(";")[0] for text in stalls(night)) == [
+        "puzzled may need a reboot, but no dnf",
+        "silent may need a reboot, but no agent has reported",
+    ]
+    [profile] = rollout.report(night.sync.files.config, night.view())["profiles"]
+    assert (profile["unknown"], profile["notDue"]) == (4, 0)

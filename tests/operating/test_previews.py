@@ -46,3 +46,15 @@ def test_a_dry_run_refuses_a_live_installs_database(rig):
     rig.cli("status")
     rig.configure(dryRun=True)
     assert "belongs to a live install" in rig.cli("watch", code=2)
+
+
+def test_the_pods_of_a_dry_run_wait_quietly_once_live_ones_have_come(rig):
+    rig.configure(dryRun=True)
+    old = rig.spawn("work", "--wait")
+    until(lambda: rig.member(old))
+    rig.configure()
+    rig.start("work")
+    until(lambda: rig.logged(old, "waiting-to-be-replaced"))
+    assert (rig.member(old), old.poll()) == (None, None)
+    old.terminate()
+    assert old.wait(30) == 0

@@ -3,7 +3,6 @@ import os
 import re
 import shlex
 import shutil
-import signal
 import socket
 import subprocess
 import sys
@@ -57,7 +56,12 @@ def test_the_schema_knows_every_setting():
         return {name: blank(value) if isinstance(value, dict) else None for name, value in values.items()}
 
     wanted = blank(registry.load(None)[0].model_dump(by_alias=True))
-    del wanted["namespace"], wanted["maintenance"]["file"], wanted["nodeConfig"]["init"]
+    del (
+        wanted["namespace"],
+        wanted["maintenance"]["file"],
+        wanted["maintenance"]["agents"],
+        wanted["nodeConfig"]["init"],
+    )
     wanted["syncs"] = None  # Its keys are the plugins' own.
     assert (
         keys(json.loads((ROOT / "helm/values.schema.json").read_text())["properties"])["settings"] == wanted
@@ -154,22 +158,24 @@ def test_the_permissions_for_drains_follow_the_file(render):
     assert volumes == {"volumeattachments", "persistentvolumeclaims", "persistentvolumes"}
 
 
-def test_the_agent_has_the_least_privilege_that_its_values_allow(render):
-    def container(**agent):
-        daemon_set = render(agent={"enabled": True} | agent)[
-            "DaemonSet", "queueworker-agent", "queueworker-agent"
-        ]
-        return daemon_set["spec"]["template"]["spec"]["containers"][0]
+@pytest.mark.parametrize(
+    "commands", [{}, {"sentinelCommand": "test $? = 1 && echo '$(a)'", "actions": {"b": "c"}}]
+)
+def test_the_agents_pod_has_no_privilege(render, commands):
+    spec = pods_of(render(agent={"enabled": True} | commands))["agent"]["spec"]
+    [container] = spec["containers"]
+    assert not {"hostPID", "hostNetwork", "hostIPC", "privileged"} & {*spec, *container["securityContext"]}
+    assert container["securityContext"]["capabilities"] == {"drop": ["ALL"]}
+    from_the_host = [volume["hostPath"]["path"] for volume in spec["volumes"] if "hostPath" in volume]
+    assert (from_the_host, "livenessProbe" in container) == (["/run/dbus", "/var/lib/queueworker"], True)
+    flags = ["--sentinel-command=test $$? = 1 && echo '$$(a)'", "--action=b=c"] if commands else []
+    assert container["command"][5:] == ["--period=1m", *flags]
 
-    plain = container()
-    assert plain["securityContext"]["capabilities"] == {"drop": ["ALL"], "add": ["KILL"]}
-    assert plain["command"][-1] == f"--action=reboot=kill -{signal.SIGRTMIN + 5} 1"
-    assert {"name": "sentinel", "mountPath": "/sentinel", "readOnly": True} in plain["volumeMounts"]
-    text = "needs-restarting -r; test $? = 1 && echo 'it is $(due)'"
-    rhel = container(sentinelCommand=text, rebootCommand="systemctl reboot")
-    assert rhel["securityContext"]["privileged"]
-    commands = [shlex.split(flag.replace("$$", "$"))[-1] for flag in rhel["command"][-2:]]
-    assert commands == [text, "systemctl reboot"]
+
+def test_one_value_suits_openshift(render):
+    objects = render(openshift=True, agent={"enabled": True})
+    assert "65532" not in str(objects)
+    assert "scc:privileged" in str(objects["RoleBinding", "queueworker-agent", "queueworker-agent-scc"])
 
 
 def test_each_pod_gets_the_values_that_are_meant_for_it(render):
@@ -304,7 +310,7 @@ def test_the_pods_listen_on_ipv4_and_ipv6(render):
         pytest.skip("this needs a network namespace, and a kernel with IPv6")
     command = pods_of(render())["worker"]["spec"]["containers"][0]["command"]
     script = f"""
-from queueworker.engine.process.health import listen
+from queueworker.serving import listen
 from queueworker.terminal.options import Address
 server = listen(print, *Address().convert({command[command.index("--listen") + 1]!r}, None, None))
 print(*sorted(host for host, _ in server.effective_listen))

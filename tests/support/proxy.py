@@ -23,6 +23,7 @@ class Rule:
     retry_after: int | None = None
     hold: bool = False  # keep the request until `release` is set, then forward it
     lose_reply: bool = False
+    first_line: bytes = b""  # a watch brings this before its events
     delay: float = 0
     times: float = float("inf")
     hits: int = 0
@@ -40,7 +41,7 @@ class Proxy(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.rules = []
         self.requests = []  # (time, "METHOD path")
-        self.silenced_before, self.drop_after = 0, None
+        self.silenced_before = 0
         self.closing = False
         self.lock = threading.Lock()
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
@@ -54,9 +55,9 @@ class Proxy(ThreadingHTTPServer):
         for rule in rules:
             rule.release.set()
 
-    def silence_watches(self, drop_after=None):
-        """The open watches never say anything again. Each is dropped that long after it missed an event."""
-        self.silenced_before, self.drop_after = time.monotonic(), drop_after
+    def silence_watches(self):
+        """The open watches never say anything again."""
+        self.silenced_before = time.monotonic()
 
     def seen(self, pattern):
         return [when for when, request in self.requests if re.search(pattern, request)]
@@ -131,6 +132,8 @@ class _Handler(BaseHTTPRequestHandler):
             return
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
+        if rule.first_line:
+            self.wfile.write(b"%x\r\n%s\n\r\n" % (len(rule.first_line) + 1, rule.first_line))
         while (chunk := response.read1()) and opened > self.server.silenced_before:
             self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
         if opened > self.server.silenced_before:
@@ -138,7 +141,6 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self.close_connection = True
             with suppress(OSError):
-                self.connection.settimeout(self.server.drop_after)
                 self.rfile.read()  # until the client gives up
 
     def _send_body(self, content):

@@ -64,7 +64,7 @@ class Role:
         self.stop = threading.Event()
         self.backoff = Backoff(self.name, self.stop)
         self.advanced_at = time.monotonic()
-        self._stop_requested = False
+        self._stop_requested = self._is_signalled = False
         self._fatal: UsageError | None = None
 
     def step(self) -> None:
@@ -81,7 +81,7 @@ class Role:
 
     def run(self, *, wait: bool = False) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: self._request_stop())
+            signal.signal(number, self._on_signal)
         connect(self.context, self.backoff if wait else None, self.running)
         logs.info("started", role=self.name, id=self.identity)
         reporter = self.in_background(Backoff("report", self.stop), self._report, _REPORT_EVERY)
@@ -96,8 +96,20 @@ class Role:
             reporter.join()
             Processes(self.context.redis).leave(self.identity)
         logs.info("stopped", role=self.name)
-        if self._fatal:
+        if wait and isinstance(self._fatal, OtherMode):
+            self._wait_to_be_replaced()
+        elif self._fatal:
             raise self._fatal
+
+    def _wait_to_be_replaced(self) -> None:
+        """A pod that exited would be restarted, with settings that are meant for its successor."""
+        logs.info("waiting-to-be-replaced", cause=str(self._fatal))
+        while not self._is_signalled:
+            self.advanced_at = time.monotonic()
+            with suppress(RedisError, QueueworkerError):
+                self.context.verify()
+                return  # The upgrade was rolled back, so a restart is right after all.
+            time.sleep(_REPORT_EVERY)
 
     def begin(self) -> None:
         """Start whatever runs beside the loop."""
@@ -115,6 +127,10 @@ class Role:
         thread = threading.Thread(target=repeat, daemon=True)
         thread.start()
         return thread
+
+    def _on_signal(self, *_: object) -> None:
+        self._is_signalled = True
+        self._request_stop()
 
     def _request_stop(self) -> None:
         self._stop_requested = True

@@ -46,8 +46,10 @@ class AgentsSync(Sync):
             gone = dict.fromkeys(dig(taken, "annotations") or ())  # A merge patch would keep these.
             update = {"result": None, "error": None} | asked | {"annotations": gone | asked["annotations"]}
             return _answer(agent, update, "take on an update from the node")
-        is_required = dig(agent, "status", "rebootRequired")
-        return Plan(report=Report("a reboot is required" if is_required else "no reboot is required"))
+        if dig(agent, "status", "rebootRequired"):
+            return Plan(report=Report("a reboot is required"))
+        problem = dig(agent, "status", "problem")
+        return Plan(report=Report(f"it cannot tell: {problem[:500]}" if problem else "no reboot is required"))
 
 
 def _carry_out(agent: Obj, update: Obj, node: Obj, view: View, failure: Failure | None) -> Plan:

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
 from queueworker.formats.schema import File, Period, PeriodWithUnit, Section
 
@@ -34,6 +34,7 @@ Guard = Literal[
 
 class Settings(Section):
     file: File | None = None
+    agents: Annotated[str, Field(pattern=r"^([a-z0-9-]+/[a-z0-9.-]+)?$")] = ""  # Their DaemonSet.
     max_not_ready: Annotated[float, BeforeValidator(_percentage)] | None = None
     overdue_after: Period = 3600
     conditions: bool = False

@@ -3,17 +3,26 @@
 from queueworker.agent.node_agents import NO_CRD, NODE_AGENTS, belongs_to
 from queueworker.contract import View
 from queueworker.errors import QueueworkerError
-from queueworker.kube.objects import Obj, dig, name_of
+from queueworker.kube.objects import DAEMON_SETS, Obj, dig, labels_of, name_of
+from queueworker.kube.scheduling import runs_on
 from ..plugin import Check, Step, Verdict
 
 FIND_THE_AGENT = "check that `queueworker agent` runs there, and read its log"
 
 
-def agent_of(node: Obj, view: View) -> Obj | None:
+def agent_of(node: Obj, view: View, *, live: bool = False) -> Obj | None:
+    """Before an agent is blamed for silence, ask `live`. A drain may have evicted our own watcher."""
     if not view.installed(NODE_AGENTS):
         raise QueueworkerError(NO_CRD)
-    agent = view.get(NODE_AGENTS, name_of(node))
+    agent = (view.live if live else view.get)(NODE_AGENTS, name_of(node))
     return agent if agent and belongs_to(agent, node) else None
+
+
+def should_have_an_agent(node: Obj, view: View, daemon_set: str) -> bool:
+    if labels_of(node).get("kubernetes.io/os") == "windows":
+        return False
+    found = daemon_set and view.live(DAEMON_SETS, daemon_set)
+    return not found or runs_on(found, node)
 
 
 def trouble_with(agent: Obj | None, node: Obj) -> str | None:

@@ -3,9 +3,9 @@
 from queueworker.contract import View
 from queueworker.formats.times import format_duration
 from queueworker.kube.objects import (
+    DAEMON_SETS,
     LEASES,
     Obj,
-    Resource,
     condition_of,
     dig,
     digest,
@@ -13,7 +13,7 @@ from queueworker.kube.objects import (
     is_deleting,
     is_ready,
 )
-from queueworker.kube.scheduling import may_run_on, taints_of
+from queueworker.kube.scheduling import runs_on
 from .. import pods
 from ..checks.agent import boot_of
 from ..holds import Awaited, Hold
@@ -21,7 +21,6 @@ from ..record import Survey
 from .situation import Situation
 
 NODE_WELL = "nodeWell"
-_DAEMON_SETS = Resource("apps/v1", "daemonsets")
 # A kubelet renews its Lease every 10 s. One that has died stays Ready for twice as long as this.
 _HEARTBEAT_LASTS = 25
 
@@ -99,7 +98,5 @@ def _still_belongs(name: str, now: Situation) -> bool:
     kind, _, id = name.partition(" ")
     if kind != "DaemonSet" or any(_name_of(pod) == name for pod in now.view.pods_on(now.name)):
         return True
-    template = dig(now.view.live(_DAEMON_SETS, id), "spec", "template")
-    # Its controller adds tolerations for Kubernetes' own taints.
-    taints = [taint for taint in taints_of(now.node) if not taint["key"].startswith("node.kubernetes.io/")]
-    return bool(template and may_run_on(template, now.node | {"spec": {"taints": taints}}))
+    daemon_set = now.view.live(DAEMON_SETS, id)
+    return bool(daemon_set and runs_on(daemon_set, now.node))

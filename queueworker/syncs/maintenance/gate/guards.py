@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from enum import StrEnum, auto
 
+from queueworker.agent.node_agents import NODE_AGENTS
 from queueworker.contract import CONFIG_MAP, Pauses
 from queueworker.formats.times import format_duration
 from queueworker.kube.objects import CONFIG_MAPS, NODES, dig, uid_of
@@ -77,6 +78,16 @@ def not_repeating(now: Situation) -> Hold | None:
     cause = f"{now.name} has had {MOST_ORDERS} visits with an order within 24 hours, so the next is not begun"
     remedy = f"find out why, and then `queueworker retry {now.name}` lifts this"
     return Hold("repeats", cause, Awaited.PERSON, remedy, "repeats", "MaintenanceRepeats", changes_in=left)
+
+
+def host_obeys(now: Situation) -> Hold | None:
+    """A drain is in vain if the order behind it cannot be carried out."""
+    if not (now.config.orders(now.profile) and now.view.installed(NODE_AGENTS)):
+        return None
+    if not (problem := dig(agent_of(now.stored.node, now.view), "status", "hostProblem")):
+        return None
+    cause = f"{now.name} is not drained, since its agent cannot act: {problem[:500]}"
+    return Hold("host", cause, Awaited.PERSON, stall="agent", warning="AgentCannotAct")
 
 
 def agent_is_there(now: Situation) -> Hold | None:
@@ -151,6 +162,7 @@ GUARDS: list[tuple[Ask, set[Deed]]] = [
     (of_a_visit("halt", others.not_halted), {Deed.ENTER}),
     (of_a_visit("halt", others.no_paused_node_ahead), {Deed.ENTER}),
     (of_a_visit("repeats", not_repeating), {Deed.ENTER}),
+    (host_obeys, {Deed.ENTER}),
     (of_a_visit("controlPlane", others.control_plane), {Deed.ENTER, Deed.GO_ON, Deed.ORDER}),
     (of_a_visit("nowhereToGo", drainable.somewhere_to_go), {Deed.ENTER}),
     (of_a_visit("blockedLast", drainable.not_blocked_or_last), {Deed.ENTER}),

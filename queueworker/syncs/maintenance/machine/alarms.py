@@ -6,7 +6,7 @@ from queueworker.agent.node_agents import NODE_AGENTS
 from queueworker.contract import Stall
 from queueworker.formats.times import format_duration
 from queueworker.kube.objects import NODES, dig, is_ready
-from ..checks.agent import FIND_THE_AGENT, RebootRequired, agent_of, trouble_with
+from ..checks.agent import FIND_THE_AGENT, RebootRequired, agent_of, should_have_an_agent, trouble_with
 from ..gate import Inputs
 from ..record import IN_MAINTENANCE, NodeRecord, Notice, index
 from ..work import Intent, Note, Timer
@@ -58,6 +58,9 @@ def silent_agent(inputs: Inputs) -> Iterator[Intent]:
     yield Note({"no agent since": since})
     if now < since + _SHOULD_REPORT_WITHIN:
         yield Timer(since + _SHOULD_REPORT_WITHIN - now)
-    else:
-        message = f"{inputs.name} may need a reboot, but {trouble[:300]}; {FIND_THE_AGENT}"
-        yield from (Notice("AgentMissing", message), Stall("agent", message))
+    elif agent_of(node, view) or should_have_an_agent(node, view, inputs.config.settings.agents):
+        agent = agent_of(node, view, live=True)
+        if trouble := trouble_with(agent, view.live(NODES, inputs.name) or node):
+            remedy = "" if dig(agent, "status", "problem") == trouble else f"; {FIND_THE_AGENT}"
+            message = f"{inputs.name} may need a reboot, but {trouble[:500]}{remedy}"
+            yield from (Notice("AgentMissing", message), Stall("agent", message))

@@ -63,6 +63,7 @@ def profile_lines(each: Obj, most: int | None) -> Iterator[Line]:
     yield from (Line(1, f"wave {wave['wave']}: {_counts(wave)}") for wave in each["waves"])
     yield from _names("in maintenance:", each["holders"], "", most)
     yield from _names("overdue or failed:", each["overdue"], "bad", most)
+    yield from _names("no agent can tell whether a reboot is due:", each["unknownNodes"], "warn", most)
     yield from (
         Line(1, f"held by: {hold['text']}", "" if hold["passes"] else "warn") for hold in each["holds"]
     )
@@ -75,7 +76,8 @@ def profile_lines(each: Obj, most: int | None) -> Iterator[Line]:
 
 
 def _counts(counts: Obj) -> str:
-    return "{done} done, {inMaintenance} in maintenance, {waiting} waiting, {notDue} not due".format(**counts)
+    text = "{done} done, {inMaintenance} in maintenance, {waiting} waiting, {notDue} not due"
+    return (text + ", {unknown} unknown" * bool(counts["unknown"])).format(**counts)
 
 
 def _names(text: str, names: list[str], tone: Tone, most: int | None) -> Iterator[Line]:

@@ -4,12 +4,15 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
+from functools import cached_property
 from statistics import fmean
 
+from queueworker.agent.node_agents import NODE_AGENTS
 from queueworker.contract import View
 from queueworker.errors import QueueworkerError
 from queueworker.formats.times import timestamp
-from queueworker.kube.objects import Obj, pick
+from queueworker.kube.objects import Obj, name_of, pick
+from ..checks.agent import RebootRequired, trouble_with
 from ..checks.clock import TimeWindow
 from ..checks.node import HasLabel
 from ..checks.requested import REQUESTS, seconds_left
@@ -38,6 +41,15 @@ class Summary:
         self.waiting.sort(key=lambda m: (bool(m.record.standing.blocked), m.entry.since, m.name))
         self.waiting.sort(key=lambda m: (self._waves[m.name], m.name not in requested))
 
+    @cached_property
+    def _unknown(self) -> set[str]:
+        """The nodes that are not known to be patched, since no agent can tell."""
+        if not (self._config.checks_in(self._profile, RebootRequired) and self._view.installed(NODE_AGENTS)):
+            return set()
+        agents = {name_of(agent): agent for agent in self._view.all(NODE_AGENTS)}
+        at_rest = (member for member in self._members if member.entry.current == OPERATIONAL)
+        return {m.name for m in at_rest if trouble_with(agents.get(m.name), m.node)}
+
     @property
     def overdue(self) -> list[str]:
         """The nodes that have been in maintenance for too long, or whose action has failed."""
@@ -58,6 +70,7 @@ class Summary:
             "strays": sorted(m.name for m in strays if profile in self._config.profiles_of(m.node)),
             "holders": sorted(member.name for member in self.inside),
             "overdue": self.overdue,
+            "unknownNodes": sorted(self._unknown),
             "holds": [h.as_json() | {"check": h.name, "text": str(h), "passes": h.is_routine} for h in holds],
             "next": [member.name for member in self.waiting[:_NEXT]],
             **self._estimate(holds),
@@ -71,9 +84,11 @@ class Summary:
 
     def _counts(self, members: list[Member]) -> Obj:
         states = [member.entry.current for member in members]
-        done = sum(m.entry.current == OPERATIONAL and bool(self._done_in_this_rollout(m)) for m in members)
+        at_rest = [m for m in members if m.entry.current == OPERATIONAL and m.name not in self._unknown]
+        done = sum(bool(self._done_in_this_rollout(member)) for member in at_rest)
         waiting, inside = states.count(REQUIRED), states.count(IN_MAINTENANCE)
         counts = {"done": done, "waiting": waiting, "inMaintenance": inside}
+        counts["unknown"] = sum(member.name in self._unknown for member in members)
         return counts | {"notDue": len(members) - sum(counts.values())}
 
     def _done_in_this_rollout(self, member: Member) -> list[Visit]:

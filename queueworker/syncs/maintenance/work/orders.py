@@ -76,8 +76,24 @@ class Order:
         self._now, self.chain, self._action, self._timeout = now, chain, trigger.action, trigger.timeout
         self._settle = trigger.settle
         self._id = order_id(now.node, now.profile, chain)
-        self._agent = agent_of(now.node, now.view)
+        self._go_by(agent_of(now.node, now.view))
+        if self._is_late and not chain.failed:
+            # The snapshots may be old. If the agent has got further, there is nothing to report yet.
+            live = agent_of(now.node, now.view, live=True)
+            if live and dig(live, "status", "order", "id") == self._id:
+                self._go_by(live)
+
+    def _go_by(self, agent: Obj | None) -> None:
+        self._agent = agent
         self._given, self.started = self._ours_in("spec"), self._ours_in("status")
+
+    @property
+    def _is_late(self) -> bool:
+        if self.started:
+            return self._seconds_left < 0
+        return bool(self._given) and self._timeout - self._seconds_left > min(
+            _SHOULD_START_WITHIN, self._timeout
+        )
 
     @property
     def is_done(self) -> bool:
@@ -106,14 +122,18 @@ class Order:
         if self._seconds_left < 0 and not is_held_back:
             what = "the node did not come back" if self._action == REBOOT else "it did not end"
             limit = format_duration(self._timeout)
-            return f"{what if self.started else 'no agent started it'} within {limit}"
+            why = f", since {self._holdup}" if self._holdup and not self.started else ""
+            return f"{what if self.started else 'no agent started it'} within {limit}{why}"
         return None
 
     def give(self) -> Look:
         """Keep the order open for as long as the gate allows it. This is the only place that orders."""
         now, action = self._now, self._action
         intents: list[Intent] = [Timer(_LOOK_EVERY)]
-        if not self._agent or (self._given and self._timeout - self._seconds_left > _SHOULD_START_WITHIN):
+        if self._is_late and self._holdup:
+            message = f"agent on {now.name} holds the action {action} back, since {self._holdup}"
+            intents += [Notice("ActionHeldBack", f"The {message}"), Stall("agent", f"the {message}")]
+        elif not self._agent or self._is_late:
             message = f"agent on {now.name} has started the action {action}; {FIND_THE_AGENT}"
             intents += [Notice("AgentMissing", f"No {message}"), Stall("agent", f"no {message}")]
         if hold := hold_before(Deed.ORDER, now):
@@ -125,7 +145,10 @@ class Order:
         expires = timestamp(now.view.now + timedelta(seconds=self._timeout), "milliseconds")
         binding = {"nodeUID": uid_of(now.node), "bootID": self.chain.boot, "cordoned": now.record.cordoned}
         order = self._given or {"id": self._id, "action": action, "expires": expires} | merged({}, binding)
-        return self._waiting("waiting for the agent to start it", *intents, OpenOrder(order))
+        what = (
+            f"the agent waits, since {self._holdup}" if self._holdup else "waiting for the agent to start it"
+        )
+        return self._waiting(what, *intents, OpenOrder(order))
 
     def wait(self) -> Look:
         what = "waiting for the node to come back" if self._action == REBOOT else "it is running"
@@ -166,6 +189,10 @@ class Order:
     def _ours_in(self, part: str) -> Obj:
         found: Obj = dig(self._agent, part, "order") or {}
         return found if found.get("id") == self._id else {}
+
+    @property
+    def _holdup(self) -> str:
+        return str(dig(self._agent, "status", "holdup") or "")[:200]
 
     @property
     def _seconds_left(self) -> float:

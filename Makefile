@@ -42,6 +42,7 @@ bench: .venv/installed
 	$(BIN)/python -m tests.benchmarks.agents
 	$(BIN)/python -m tests.benchmarks.rollout
 	$(BIN)/python -m tests.benchmarks.history
+	for nodes in 500 5000; do $(BIN)/python -m tests.benchmarks.forecast $$nodes || exit; done
 
 recovery: .venv/installed
 	$(BIN)/python -m tests.benchmarks.recovery

@@ -7,6 +7,8 @@ imagePullSecrets: []  # like [{name: registry}]
 
 # The settings file (docs/settings.md). The chart sets namespace, maintenance.file, maintenance.agents and nodeConfig.init.
 settings: {}
+# MaintenancePolicies (docs/policies.md), as a map from name to spec. You can also apply them yourself.
+policies: {}
 # The maintenance file. It reloads without a restart. Best give it as text, with `maintenance: |` or
 # --set-file maintenance=maintenance.yaml: in a mapping, Helm reads an unquoted 1.0 as 1, and no as false.
 maintenance: ""
@@ -101,6 +103,7 @@ rbac:
   viewers: []
   operators: []
   nodesReadCheckpoints: false  # lets kubelets run `queueworker config fetch`
+  forceEviction: false         # lets workers delete pods, for a policy that you apply yourself with drain.forceEviction
   extraLeaseNamespaces: []     # where the maintenance file names a Lease or its namespace by ${…}
 
 monitoring:

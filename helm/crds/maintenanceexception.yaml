@@ -13,6 +13,7 @@ spec:
       additionalPrinterColumns:
         - {name: Type, type: string, jsonPath: .spec.type}
         - {name: Node, type: string, jsonPath: .spec.nodeName}
+        - {name: Nodes, type: string, jsonPath: .spec.nodes}
         - {name: Requestor, type: string, jsonPath: .spec.requestor}
         - {name: Duration, type: string, jsonPath: .spec.duration}
         - {name: Reason, type: string, jsonPath: .spec.reason}
@@ -25,19 +26,32 @@ spec:
           properties:
             spec:
               type: object
-              required: [type, nodeName, duration]
+              required: [type, duration]
+              x-kubernetes-validations:
+                - rule: "has(self.nodeName) ? !has(self.nodes) : has(self.nodes) && self.type == 'Expedite'"
+                  message: give nodeName, or for Expedite either nodeName or nodes
               properties:
                 type:
                   description: >-
                     Skip says that a person has taken the node over. It gets no visit, and holds no wave, halt or budget.
+                    Expedite lifts windows, freezes and waves, and puts the nodes first in line.
                   type: string
-                  enum: [Skip]
+                  enum: [Skip, Expedite]
                 nodeName:
                   type: string
                   pattern: '^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$'
                   maxLength: 253
                   x-kubernetes-validations:
                     - {rule: self == oldSelf, message: it cannot be changed; make a new exception}
+                nodes:
+                  description: A label selector.
+                  type: string
+                  maxLength: 1000
+                  x-kubernetes-validations:
+                    - {rule: self == oldSelf, message: it cannot be changed; make a new exception}
+                    - rule: |-
+                        self.matches(r'^\s*(!\s*\w[-\w./]*|\w[-\w./]*(\s*(==?|!=|[<>])\s*[-\w.]*|\s+(in|notin)\s*\([-\w., ]*\))?)\s*(,\s*(!\s*\w[-\w./]*|\w[-\w./]*(\s*(==?|!=|[<>])\s*[-\w.]*|\s+(in|notin)\s*\([-\w., ]*\))?)\s*)*$')
+                      message: write a label selector, like pool=web
                 reason: {type: string, maxLength: 1000}
                 requestor: {description: Who asks. Nothing checks this., type: string, maxLength: 253}
                 duration:

@@ -17,7 +17,7 @@ watcher * queueworker.dev nodeagents list,watch
 worker,writer,viewer * coordination.k8s.io leases get queueworker-install,queueworker-writer
 viewer * rbac.authorization.k8s.io clusterroles list
 viewer * core nodes list
-viewer * queueworker.dev nodeagents,maintenancerequests,maintenanceexceptions get,list
+viewer * queueworker.dev nodeagents,maintenancerequests,maintenanceexceptions,maintenancepolicies get,list
 operator {{ $own }} core configmaps create
 operator {{ $own }} core configmaps update queueworker-pause
 operator * queueworker.dev maintenancerequests,maintenanceexceptions create,delete
@@ -75,19 +75,26 @@ writer * core nodes/status patch
 {{- end }}
 {{- end }}
 
-{{- if .Values.maintenance }}
-{{- $file := include "qw.maintenance" . | fromYaml }}
+{{- /* A policy may be applied at any time, so what any policy needs is always granted. */}}
+{{- $file := include "qw.maintenance" . | default "{}" | fromYaml }}
 {{- if $file.Error }}{{ fail (printf "`maintenance` is not valid YAML (%s); `queueworker validate FILE` says where" $file.Error) }}{{ end }}
 worker,writer * core nodes list
-worker * queueworker.dev nodeagents,maintenancerequests,maintenanceexceptions list
-watcher * queueworker.dev maintenancerequests,maintenanceexceptions list,watch
+worker * queueworker.dev nodeagents,maintenancerequests,maintenanceexceptions,maintenancepolicies list
+watcher * queueworker.dev maintenancerequests,maintenanceexceptions,maintenancepolicies list,watch
 worker,dashboard,viewer * core pods list
+worker,dashboard,viewer * policy poddisruptionbudgets list
+worker,dashboard,viewer * storage.k8s.io volumeattachments list
+worker,dashboard,viewer * core persistentvolumeclaims,persistentvolumes get
 worker,viewer * apps daemonsets,deployments,replicasets,statefulsets get
 worker,viewer kube-node-lease coordination.k8s.io leases get
 {{- if $live }}
 writer default core events create
-worker * queueworker.dev maintenancerequests get
-worker * queueworker.dev maintenancerequests/status patch
+worker * queueworker.dev maintenancerequests,maintenancepolicies get
+worker * queueworker.dev maintenancerequests/status,maintenancepolicies/status patch
+worker * core pods/eviction,events create
+{{- if or .Values.rbac.forceEviction (contains "\"forceEviction\":true" (toJson .Values.policies)) }}
+worker * core pods delete
+{{- end }}
 {{- if dig "maintenance" "conditions" false $settings }}
 writer * core nodes/status patch
 {{- end }}
@@ -96,18 +103,8 @@ writer * core nodes/status patch
 {{- $listed := get ($file.instances | default dict) $kind | default list }}
 {{- range ternary $listed (list $listed) (kindIs "slice" $listed) }}
 {{- $config := .config | default dict }}
-{{- if and (eq .type "eviction") (not (has $config.action (list "cordon" "uncordon"))) }}
-worker,dashboard,viewer * policy poddisruptionbudgets list
-{{- if $live }}
-worker * core pods/eviction,events create
-{{- end }}
-{{- if and $live $config.forceEviction (ne (toString $config.forceEviction) "false") }}
+{{- if and $live (eq .type "eviction") $config.forceEviction (ne (toString $config.forceEviction) "false") }}
 worker * core pods delete
-{{- end }}
-{{- if and $config.waitForVolumes (ne (toString $config.waitForVolumes) "false") }}
-worker,dashboard,viewer * storage.k8s.io volumeattachments list
-worker,dashboard,viewer * core persistentvolumeclaims,persistentvolumes get
-{{- end }}
 {{- end }}
 {{- if and (has .type (list "stagger" "slackThread")) (not (contains "$" (print $config.leaseNamespace $config.leaseName $config.parallel))) }}
 {{- $names := list }}
@@ -126,7 +123,6 @@ worker,writer,dashboard,viewer {{ $config.leaseNamespace }} coordination.k8s.io 
 worker,writer,dashboard,viewer {{ . }} coordination.k8s.io leases get
 {{- if $live }}
 worker,writer {{ . }} coordination.k8s.io leases create,update
-{{- end }}
 {{- end }}
 {{- end }}
 {{- end }}

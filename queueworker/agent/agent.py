@@ -56,7 +56,7 @@ class Agent:
         holdup = None
         if agent := self._watch.seen:
             with suppress(Conflict, NotFound):  # The watch brings the newer version.
-                self._look_if_due(agent.get("status") or {})
+                self._look_if_due(agent)
                 holdup = self._holdup(open_order(agent))
                 ending = self._ending(dig(agent, "status", "order"))
                 agent = self._report(agent, self._facts | ending | {"holdup": holdup})
@@ -67,9 +67,12 @@ class Agent:
         wait = self._next_look - time.monotonic() if agent else self._period
         self._watch.changed.wait(min(wait, 1 if is_rebooting else _ASKS_AGAIN_AFTER if holdup else wait))
 
-    def _look_if_due(self, reported: Obj) -> None:
-        boot_id = self._host.boot_id()
-        if boot_id != self._facts.get("bootID") or time.monotonic() >= self._next_look:
+    def _look_if_due(self, agent: Obj) -> None:
+        """A look may take a minute, so an order that has just come goes first."""
+        boot_id, reported = self._host.boot_id(), agent.get("status") or {}
+        order = open_order(agent)
+        can_start = order and seconds_left(order, self._kube.now()) > 0 and not reported.get("holdup")
+        if boot_id != self._facts.get("bootID") or (time.monotonic() >= self._next_look and not can_start):
             # A sentinel that cannot tell goes on asking for a reboot, until there has been one.
             still_asks = reported.get("bootID") == boot_id and reported.get("rebootRequired")
             self._facts = {"bootID": boot_id, "rebootRequired": still_asks or None} | self._host.look()

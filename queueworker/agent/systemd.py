@@ -42,7 +42,10 @@ class Systemd(Shell):
         settings = {
             "Description": ("s", "queueworker action" if job else "queueworker check"),
             "Type": ("s", "oneshot"),
-            "ExecStart": ("a(sasb)", [("/bin/sh", ["/bin/sh", str(folder / "run")], False)]),
+            "ExecStart": (
+                "a(sasb)",
+                [("/bin/sh", ["/bin/sh", str(folder / "run")], not job)],
+            ),  # A check's no is no failure.
             "TimeoutStartUSec": ("t", int(max(timeout, 1) * 1e6)),  # To systemd, 0 means no limit.
             "TimeoutStopUSec": ("t", GRACE * 10**6),
             "RemainAfterExit": ("b", bool(job)),  # What an action starts in the background may stay.

@@ -30,6 +30,13 @@ def validate_rendered(rendered: bytes, *, strict: bool) -> Obj:
             if re.fullmatch(r"\w+\.yaml", name) and text:
                 Path(folder, name).write_bytes(text.encode())
         report = validate(None, Path(folder, "settings.yaml"), strict=strict)
+        if policies := [
+            obj for obj in yaml.safe_load_all(rendered) if dig(obj, "kind") == "MaintenancePolicy"
+        ]:
+            (file := Path(folder, "policies")).write_text(yaml.safe_dump_all(policies))
+            more = validate(file, None, strict=strict)
+            report |= {part: report[part] + more[part] for part in ("policies", "findings")}
+            report["valid"] &= more["valid"]
     findings = [each | {"text": each["text"].replace(f"{folder}/", "")} for each in report["findings"]]
     return report | {"files": [Path(file).name for file in report["files"]], "findings": findings}
 

@@ -20,10 +20,10 @@ from queueworker.terminal.printing import line, show
 def validate(
     file: Path | None, settings: Path | None, manifests: BinaryIO | None, strict: bool, output: str
 ) -> None:
-    """Check a file of profiles; without FILE, the settings and the files they name.
+    """Check a file of policies or of profiles; without FILE, the settings and the files they name.
 
     \b
-    Example: queueworker validate profiles.yaml
+    Example: queueworker validate policy.yaml
     """
     from queueworker.cli.manifests import validate_rendered
     from queueworker.reports.validation import validate
@@ -46,3 +46,5 @@ def _print(report: dict[str, Any]) -> None:
         line(f"Valid: {', '.join(report['files']) or 'no settings file is named, so the defaults hold'}.")
     for profile in report["profiles"]:
         line(f"  profile {profile}")
+    for policy in report["policies"]:
+        line(f"  policy {policy}")

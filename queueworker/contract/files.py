@@ -19,6 +19,7 @@ class InForce(NamedTuple):
 class Validation:
     files: list[str] = field(default_factory=list)
     profiles: list[str] = field(default_factory=list)
+    policies: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 
 
@@ -41,7 +42,3 @@ class Files:
 
     def validate(self, found: Validation, given: Path | None) -> None:
         """Add every problem to `found`. `given` is a file that was named on the command line."""
-
-    def pause_names(self) -> list[str] | None:
-        """Give the names that a pause of the sync's `pause_kind` may have, or None if they are not known."""
-        return None

@@ -59,6 +59,9 @@ class FleetReporter(Reporter):
         """Tell `status` of what people have set, and should not forget. It must not need the sync's files."""
         return ()
 
+    def prepare(self, context: Any) -> None:
+        """Do what is too slow for a page. The dashboard calls this in the background while pages are open."""
+
     def overview(self, view: View) -> Iterable[Line]:
         """Give its parts of the Nodes page, each beginning with a title. Its view asks no other server."""
         return ()

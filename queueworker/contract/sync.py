@@ -95,6 +95,10 @@ class Sync:
         """The same for the command `pause`, which must hold even if no worker runs."""
         return ()
 
+    def pause_names(self, ids_of: Callable[[Resource], list[str]]) -> list[str] | None:
+        """Give the names that a pause of its `pause_kind` may have, or None if they are not known."""
+        return None
+
     def admit(self, node: Obj, admission: Obj, view: View) -> list[Obj]:
         """Judge a patch's `admission` again in the writer, whose view includes every earlier one.
 

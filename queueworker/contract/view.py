@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar, cast
 from queueworker.contract.answers import Answers
 from queueworker.contract.key import Key
 from queueworker.contract.pauses import Pauses
+from queueworker.contract.plan import Waiter
 from queueworker.errors import QueueworkerError
 from queueworker.formats.times import utcnow
 from queueworker.kube.objects import PODS, Obj, Resource
@@ -99,6 +100,7 @@ class View:
     notes: Mapping[Key, Obj] = field(default_factory=dict)  # Each key's last plan left these.
     last_failure: Callable[[Key], Failure | None] = lambda _: None
     last_notes: Callable[[Key], Obj] = lambda _: {}  # A report asks this, since it has no `notes`.
+    is_first: Callable[[Key, Waiter], bool] = lambda *_: True  # Of the line that the waiter names.
     known: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     def installed(self, resource: Resource) -> bool:

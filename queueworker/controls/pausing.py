@@ -1,11 +1,13 @@
 """Setting and lifting pauses. It needs the cluster only, so it works while Redis is down."""
 
+from contextlib import suppress
+
 from queueworker.contract import EVERYTHING, Pauses, scope_of
 from queueworker.controls.people import who
 from queueworker.engine.process.context import Context
 from queueworker.errors import QueueworkerError, check_known, did_you_mean
-from queueworker.kube.failures import KubeError, NotFound, retrying_conflicts
-from queueworker.kube.objects import NODES, name_of
+from queueworker.kube.failures import ApiError, KubeError, NotFound, retrying_conflicts
+from queueworker.kube.objects import NODES, Resource, name_of
 
 Choice = tuple[str, str] | None  # This is a kind and a name, or None for everything.
 
@@ -48,7 +50,13 @@ def _scope(choice: Choice) -> str:
 
 def _check_exists(context: Context, kind: str, name: str) -> None:
     """A mistyped pause would stop nothing, and look as if it had."""
-    known = context.catalog.pause_names(kind)
+
+    def ids_of(resource: Resource) -> list[str]:
+        with suppress(ApiError):  # Its CRD may be missing.
+            return list(map(name_of, context.kube.items(resource)))
+        return []
+
+    known = context.catalog.pause_names(kind, ids_of)
     if kind == "node" and not (name and "/" not in name and context.kube.get(NODES, name)):
         known = [name_of(node) for node in context.kube.items(NODES)]
     if known is not None:

@@ -9,6 +9,7 @@ from markupsafe import Markup
 from redis import RedisError
 
 from queueworker.contract.reporting import FleetReporter
+from queueworker.dashboard.background import prepared_on_demand
 from queueworker.engine.process.context import Context
 from queueworker.engine.store.last_runs import LastRuns
 from queueworker.kube.objects import Obj
@@ -32,12 +33,13 @@ def _cells(nodes: list[Obj], named: bool, shades: dict[str, str]) -> Markup:
 def pages(context: Context) -> Blueprint:
     blueprint = Blueprint("nodes", __name__)
     blueprint.add_app_template_filter(_cells, "cells")
-    reporters = context.catalog.fleet_reporters
+    reporters, is_looked_at = context.catalog.fleet_reporters, prepared_on_demand(context)
 
     @blueprint.get("/nodes")
     def overview() -> str:
         wanted, state, label = (request.args.get(name, "").strip() for name in ("filter", "state", "group"))
         view, problem = offline_view(context), None
+        is_looked_at()
         try:
             nodes = fleet.nodes(context, view, g.queues.values(), wanted)
         except ValueError as error:

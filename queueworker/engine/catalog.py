@@ -17,7 +17,7 @@ from queueworker.formats.yamlfile import Finding
 from queueworker.kube import objects
 from queueworker.kube.objects import CONFIG_MAPS, NODES, Obj, Resource, dig, digest, id_of, name_of, pick
 
-_LAYOUT = 4  # Raise this when a release keeps other fields or indexes objects differently.
+_LAYOUT = 5  # Raise this when a release keeps other fields or indexes objects differently.
 _CONDITION = ("type", "status", "lastTransitionTime")
 _WHOLE_CONDITION = (*_CONDITION, "reason", "message")
 _VERSIONS = ("containerRuntimeVersion", "kernelVersion", "kubeletVersion")
@@ -102,11 +102,11 @@ class Catalog:
         reporters = (each for each in self.fleet_reporters if each.sync.enabled)
         return [text for reporter in reporters for text in reporter.hints(cache, has_objects)]
 
-    def pause_names(self, kind: str) -> list[str] | None:
+    def pause_names(self, kind: str, ids_of: Callable[[Resource], list[str]]) -> list[str] | None:
         """Give the names that a pause of this kind may have, or None if they are not known."""
         if kind == "sync":
             return [sync.name for sync in self.all]
-        return next((sync.files.pause_names() for sync in self.all if sync.pause_kind == kind), None)
+        return next((sync.pause_names(ids_of) for sync in self.all if sync.pause_kind == kind), None)
 
     def needed_by(self, sync: Sync | None) -> list[Resource]:
         return [NODES, CONFIG_MAPS, *(source.resource for source in (sync.sources if sync else ()))]

@@ -24,6 +24,10 @@ def sentence(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def pairs(values: Mapping[str, object]) -> str:
     return ", ".join(f"{name}={_word(value)}" for name, value in values.items() if value not in ([], ""))
 

@@ -5,8 +5,9 @@ Scalars follow YAML 1.2, so `10:30`, `no` and `2026-01-01` stay text.
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -107,9 +108,15 @@ def read_bytes(path: Path) -> bytes:
 
 
 def parse(content: bytes, name: str) -> Document:
+    first, *others = parse_all(content, name) or [Document(name)]
+    if others:
+        raise _error(name, others[0].line(()), "a second YAML document; keep only one")
+    return first
+
+
+def parse_all(content: bytes, name: str) -> list[Document]:
     if len(content) > MAX_BYTES:
         raise YamlError(Finding(1, "error", f"{name}: larger than the limit of {MAX_BYTES >> 20} MiB"))
-    document = Document(name)
     text = decode(content, name)
     try:
         _check_events(text, name)
@@ -123,11 +130,10 @@ def parse(content: bytes, name: str) -> Document:
         hint = next((f"; {hint}" for sign, hint in _HINTS.items() if sign in said), "")
         hint = f"; {_NO_BREAK}" if "\xa0" in text else hint
         raise _error(name, line, f"not valid YAML: {error.problem}{hint}") from error
-    if len(roots) > 1:
-        raise _error(name, roots[1].start_mark.line + 1, "a second YAML document; keep only one")
-    if roots:
-        document.data = _Builder(document).build(roots[0], ())
-    return document
+    documents, values = [Document(name) for _ in roots], count(1)
+    for document, root in zip(documents, roots, strict=True):
+        document.data = _Builder(document, values).build(root, ())
+    return documents
 
 
 def decode(content: bytes, name: str) -> str:
@@ -151,13 +157,11 @@ def _check_events(text: str, name: str) -> None:
 
 
 class _Builder:
-    def __init__(self, document: Document) -> None:
-        self._document = document
-        self._values = 0
+    def __init__(self, document: Document, values: Iterator[int]) -> None:
+        self._document, self._values = document, values
 
     def build(self, node: yaml.Node, at: Location, depth: int = 0) -> Any:
-        self._values += 1
-        if self._values > MAX_VALUES or depth > MAX_DEPTH:
+        if next(self._values) > MAX_VALUES or depth > MAX_DEPTH:
             raise self._error(node, f"more than {MAX_VALUES} values or {MAX_DEPTH} levels; check the aliases")
         if node.tag.startswith("!"):
             raise self._error(node, _LEADING_TAG)

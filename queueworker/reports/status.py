@@ -117,7 +117,9 @@ def _why_it_stops_nothing(scope: str, context: Context) -> str | None:
         return None
     if not (name and kind in catalog.pause_kinds):
         return f"name it {', '.join([EVERYTHING, *(f'{kind}.NAME' for kind in catalog.pause_kinds)])}"
-    known = context.snapshots.ids(NODES) if kind == "node" else catalog.pause_names(kind)
+    known = (
+        context.snapshots.ids(NODES) if kind == "node" else catalog.pause_names(kind, context.snapshots.ids)
+    )
     if not known or any(scope_of(kind, each) == scope for each in known):
         return None
     return f'there is no {kind} "{name}"{did_you_mean(name, known)}'

@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 from collections.abc import Callable
+from textwrap import indent
 
 from rich.console import Console
 
@@ -21,6 +22,9 @@ class Narrator:
 
     def does(self, what: str) -> None:
         self._console.print(f"  > {what}")
+
+    def quotes(self, text: str) -> None:
+        self._console.print(indent(text.rstrip(), "    "))
 
     def sees(self, what: str, read: Callable[[], object]) -> None:
         value = wait_until(read, f'"{what}"', timeout=60)

@@ -1,8 +1,10 @@
 """The demo's story."""
 
-from importlib.resources import files
+from functools import partial
 from itertools import chain
 from pathlib import Path
+
+import yaml
 
 from queueworker.agent.node_agents import NODE_AGENTS
 from queueworker.engine.process.context import Context
@@ -14,10 +16,12 @@ from queueworker.sandbox.fleet import MACHINES, MASTER, Fleet, small_crd
 from queueworker.sandbox.hosts import Hosts
 from queueworker.sandbox.narrator import Narrator
 from queueworker.sandbox.processes import wait_until
+from queueworker.syncs.maintenance.policy.spec import POLICIES
 from queueworker.syncs.maintenance.record import NodeRecord
 
 MASTERS = ("master-1", "master-2", "master-3")
 WORKERS = tuple(f"node-{number}" for number in range(1, 7))
+CANARY = {"example.com/canary": "true"}
 DEGRADED = "NodeControllerDegraded"
 KUBELET = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
 MACHINE_ANNOTATION = "cluster.k8s.io/machine"
@@ -25,8 +29,7 @@ MACHINE_ANNOTATION = "cluster.k8s.io/machine"
 
 def write_settings(directory: Path) -> Path:
     path = directory / "settings.yaml"
-    path.write_text("maintenance:\n  file: maintenance.yaml\nnodeConfig:\n  trial: 1s\n")
-    (directory / "maintenance.yaml").write_text(files(__package__).joinpath("maintenance.yaml").read_text())
+    path.write_text("nodeConfig:\n  trial: 1s\n")
     return path
 
 
@@ -42,7 +45,7 @@ class Scenario:
         self._narrator.runs("install")
         self._fleet.add_crd(small_crd(MACHINES, "Machine", "Namespaced"))
         for name in MASTERS + WORKERS:
-            self._fleet.add_node(name, MASTER if name in MASTERS else None)
+            self._fleet.add_node(name, MASTER if name in MASTERS else CANARY if name == "node-6" else None)
             self._hosts.start_agent(self._hosts.add(name), self._narrator.env["KUBECONFIG"])
 
     def play(self) -> None:
@@ -105,13 +108,20 @@ class Scenario:
         self._narrator.sees("the failed job is gone", lambda: key not in self._queue().failing)
 
     def _maintenance(self) -> None:
-        """Six nodes are drained and rebooted by their agents, two at a time"""
+        """A policy, its forecast, the night, and the morning's report"""
         for name in WORKERS:
             self._fleet.add_pod(f"web-on-{name}", name)
         version = version_of(next(self._kube.pages(NODES)))
         self._narrator.does("a package upgrade leaves the sentinel file on every worker")
         for name in WORKERS:
             self._hosts.all[name].sentinel.touch()
+        agents = partial(self._kube.items, NODE_AGENTS)
+        wait_until(lambda: sum(bool(dig(a, "status", "rebootRequired")) for a in agents()) == 6, "the agents")
+        policy = Path(__file__).with_name("policy.yaml")
+        self._narrator.quotes(policy.read_text())
+        self._narrator.quotes(self._narrator.runs("forecast", "-f", str(policy)))
+        self._narrator.does("the policy is applied")
+        self._kube.create(POLICIES, yaml.safe_load(policy.read_text()))
         inside: set[str] = set()
         finished: set[str] = set()
         for event in chain.from_iterable(self._kube.watch(NODES, version, seconds=90)):
@@ -129,6 +139,7 @@ class Scenario:
         self._narrator.sees("their pods were evicted", lambda: not list(self._kube.items(PODS)))
         claim = "each agent ran its reboot command once, which here only rewrites a boot id file"
         self._narrator.sees(claim, lambda: {self._hosts.all[name].reboot_count for name in WORKERS} == {1})
+        self._narrator.quotes(self._narrator.runs("rollout", "--since", "12h"))
 
     def _node_config(self) -> None:
         """A good config passes its trial, and a broken one falls back to it"""

@@ -21,6 +21,7 @@ class Cluster:
         self.watchers: list[Watcher] = []
         self._clock = clock
         self._objects: dict[Resource, dict[str, Obj]] = defaultdict(dict)
+        self._on_node: dict[tuple[Resource, str | None], dict[str, None]] = defaultdict(dict)
         self._versions = count(1)
 
     def get(self, resource: Resource, id: str) -> Obj | None:
@@ -29,7 +30,11 @@ class Cluster:
     def items(self, resource: Resource, namespace: str = "", **query: Any) -> Iterator[Obj]:
         labels = Selector(text) if (text := query.get("labelSelector")) else None
         fields = [term.partition("=") for term in query.get("fieldSelector", "").split(",") if term]
-        for obj in list(self._objects[resource].values()):
+        objects, node = (
+            self._objects[resource],
+            next((v for path, _, v in fields if path == "spec.nodeName"), None),
+        )
+        for obj in [objects[id] for id in (objects if node is None else self._on_node[resource, node])]:
             if (
                 namespace in ("", obj["metadata"].get("namespace"))
                 and all(_has_field(obj, path, value) for path, _, value in fields)
@@ -62,6 +67,10 @@ class Cluster:
             self._announce(resource, old, None)
 
     def _announce(self, resource: Resource, old: Obj | None, new: Obj | None) -> None:
+        id, (was_on, is_on) = id_of(new or old or {}), (dig(each, "spec", "nodeName") for each in (old, new))
+        if was_on != is_on:
+            self._on_node[resource, was_on].pop(id, None)
+            self._on_node[resource, is_on] |= {id: None} if is_on else {}
         for watcher in self.watchers:
             watcher(resource, old, new)
 

@@ -1,5 +1,6 @@
 """Plays the queue: which keys are due, and the lines for budgets. engine/queue/lua has the real one."""
 
+from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from functools import partial
@@ -17,7 +18,9 @@ class Queue:
         self._clock = clock
         self._due: dict[Key, None] = {}
         self._runs: dict[Key, int] = defaultdict(int)
-        self._lines: dict[_Line, dict[Key, float]] = defaultdict(dict)
+        self._lines: dict[_Line, list[tuple[float, Key]]] = defaultdict(list)  # Each is kept in order.
+        self._places: dict[Key, dict[_Line, float]] = {}
+        self._woken_by: dict[str, set[_Line]] = defaultdict(set)
 
     def add(self, keys: Iterable[Key]) -> None:
         self._due |= dict.fromkeys(keys)
@@ -35,30 +38,36 @@ class Queue:
         return keys
 
     def stand_in_lines(self, key: Key, waiters: Iterable[Waiter]) -> None:
-        wanted = {(waiter.line, waiter.wakes_on): waiter for waiter in waiters}
-        for line in [line for line, keys in self._lines.items() if key in keys and line not in wanted]:
+        wanted, before = {(each.line, each.wakes_on): each for each in waiters}, self._places.get(key, {})
+        for line, since in before.items():
             was_first = self._first(line) == [key]
-            del self._lines[line][key]
-            self.add(self._first(line) if was_first else ())
+            del self._lines[line][bisect_left(self._lines[line], (since, key))]
+            has_moved = line not in wanted or wanted[line].since > since
+            self.add(self._first(line) if was_first and has_moved else ())
+        self._places[key] = {line: waiter.since for line, waiter in wanted.items()}
         for line, waiter in wanted.items():
-            has_joined, self._lines[line][key] = key not in self._lines[line], waiter.since
+            insort(self._lines[line], (waiter.since, key))
+            for tag in waiter.wakes_on:
+                self._woken_by[tag].add(line)
             if self._first(line) == [key]:
-                self.add([key] if has_joined else ())
+                self.add([key] if line not in before else ())
                 self.add_later(key, waiter.wakes_in and waiter.wakes_in + 0.005)
+
+    def is_first(self, key: Key, waiter: Waiter) -> bool:
+        return self._first((waiter.line, waiter.wakes_on)) == [key]
 
     def fail(self, key: Key, error: str) -> None:
         """A failing key lets the others in its lines pass."""
         self.failing[key] = error
-        self.add(first for line, keys in self._lines.items() if key in keys for first in self._first(line))
+        self.add(first for line in self._places.get(key, ()) for first in self._first(line))
 
     def wake(self, tags: Collection[str]) -> None:
         """Add the first key of each line that waits on one of these tags."""
-        for line in self._lines:
-            self.add(self._first(line) if any(tag in tags for tag in line[1]) else ())
+        lines = {line for tag in tags for line in self._woken_by.get(tag, ())}
+        self.add(sorted(first for line in lines for first in self._first(line)))
 
     def _first(self, line: _Line) -> list[Key]:
-        able = [(since, key) for key, since in self._lines[line].items() if key not in self.failing]
-        return [min(able)[1]] if able else []
+        return next(([key] for _, key in self._lines[line] if key not in self.failing), [])
 
     def _ring(self, key: Key, runs: int) -> None:
         if self._runs[key] == runs:

@@ -40,6 +40,7 @@ class Workloads:
     def __init__(self, cluster: Cluster, clock: Clock) -> None:
         self.stop_seconds = 5.0  # From an eviction until the pod is gone.
         self.start_seconds = 10.0  # From the scheduling of its replacement until that is ready.
+        self.stand_still = False  # No pod is then replaced, and each PodDisruptionBudget keeps its status.
         self._cluster, self._clock = cluster, clock
         self._unscheduled: list[str] = []
         self._numbers = count(1)
@@ -59,7 +60,7 @@ class Workloads:
                 return Obstacle(disruptions.allows_none(id_of(budgets[0])), blocked=True)
             self._cluster.patch(PODS, id, {"metadata": {"deletionTimestamp": timestamp(self._clock.now)}})
             self._clock.after(self.stop_seconds, partial(self._cluster.delete, PODS, id))
-            if is_managed(pod) and not has_finished(pod):
+            if is_managed(pod) and not (has_finished(pod) or self.stand_still):
                 self._replace(pod)
         return None
 
@@ -85,6 +86,8 @@ class Workloads:
             self._clock.after(self.start_seconds, partial(edit, {"status": RUNNING}))
 
     def _see(self, resource: Resource, old: Obj | None, new: Obj | None) -> None:
+        if self.stand_still:
+            return
         if resource == NODES:
             self._schedule()
         elif resource == PODS:

@@ -17,7 +17,6 @@ from queueworker.world.hosts import Hosts
 from queueworker.world.queue import Queue
 from queueworker.world.workloads import Workloads
 
-_ROUND_SECONDS = 0.01  # Deciding and writing take a moment, so even a profile that loops lets time pass.
 _BACKOFF_SECONDS = 30
 
 
@@ -27,6 +26,8 @@ class _OutOfDate(Exception):
 
 class World:
     """Fill `cluster`, then `play`. Nothing leaves the process, unless a check itself asks another server."""
+
+    round_seconds = 0.01  # Deciding and writing take a moment, so even a profile that loops lets time pass.
 
     def __init__(self, catalog: Catalog, now: datetime, namespace: str = "queueworker") -> None:
         self.clock = Clock(now)
@@ -47,7 +48,7 @@ class World:
         while self.clock.now < end and not until():
             if keys := self.queue.take(self.workers):
                 self._run(keys)
-                round_ends = self.clock.now + timedelta(seconds=_ROUND_SECONDS)
+                round_ends = self.clock.now + timedelta(seconds=self.round_seconds)
                 while self.clock.advance(round_ends):
                     pass
             else:
@@ -55,7 +56,15 @@ class World:
 
     def view(self) -> View:
         pauses = Pauses(self.cluster.get(CONFIG_MAPS, self._pauses_id))
-        return View(self.cache, self.cluster, self.clock.now, pauses, self._answers, self._notes)
+        return View(
+            self.cache,
+            self.cluster,
+            self.clock.now,
+            pauses,
+            self._answers,
+            self._notes,
+            is_first=self.queue.is_first,
+        )
 
     def decide(self, key: Key) -> Plan:
         sync, view = self._catalog.syncs[key.sync], self.view()
@@ -135,11 +144,8 @@ class World:
             return
         id = id_of(new or old or {})
         old, new = (obj and self._catalog.snapshot(resource, obj) for obj in (old, new))
-        if new:
-            self.cache.put(resource, new)
-        else:
-            self.cache.drop(resource, id)
+        changed = self.cache.put(resource, new) if new else self.cache.drop(resource, id)
         if (resource, id) == (CONFIG_MAPS, self._pauses_id):
             self.queue.add(self.plans)
         self.queue.add(map(Key.parse, sorted(self._catalog.keys(resource, old, new, self.cache))))
-        self.queue.wake(with_wildcards(self._catalog.tags(resource, old) ^ self._catalog.tags(resource, new)))
+        self.queue.wake(with_wildcards(changed))

@@ -299,7 +299,7 @@ def test_an_agent_cannot_go_deaf(rig, agents):
 def test_an_old_snapshot_does_not_get_an_agent_blamed(rig, agents):
     use_reboots(rig, action="patch", due="hasLabel")
     rig.fleet.add_node("n", {"due": ""})
-    agents.start("n", "--action=patch=sleep 30")
+    agents.start("n", "--action=patch=sleep 60")
     until(lambda: agents.status("n", "bootID"))
     agents.processes["n"].send_signal(signal.SIGSTOP)
     watcher, *_ = rig.start()
@@ -308,6 +308,6 @@ def test_an_old_snapshot_does_not_get_an_agent_blamed(rig, agents):
     agents.processes["n"].send_signal(signal.SIGCONT)
     until(lambda: agents.status("n", "order"))
     view = rig.context.view()
-    view.now += timedelta(seconds=30)
+    view.now += timedelta(seconds=40)
     plan = rig.context.catalog.syncs["maintenance"].decide(Key("maintenance", "n"), view)
     assert (plan.warnings, plan.report.details["profiles"][0]["phase"]) == ((), "acting")

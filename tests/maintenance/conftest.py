@@ -14,11 +14,11 @@ from tests.support.receiver import Receiver
 def world(tmp_path):
     """Takes a maintenance file, or the arguments of `config_text`, and the `maintenance` settings."""
 
-    def build(file, *arguments, max_not_ready=None, conditions=False, settings=None, **instances):
-        text = file if isinstance(file, str) else config_text(file, *arguments, **instances)
-        (tmp_path / "m.yaml").write_text(text)
+    def build(file=None, *arguments, max_not_ready=None, conditions=False, settings=None, **instances):
+        text = file if isinstance(file, str | None) else config_text(file, *arguments, **instances)
+        (tmp_path / "m.yaml").write_text(text or "")
         block = {
-            "file": "m.yaml",
+            "file": text and "m.yaml",
             "maxNotReady": max_not_ready and f"{max_not_ready}%",
             "conditions": conditions,
         }

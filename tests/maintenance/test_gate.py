@@ -5,6 +5,7 @@ import pytest
 from queueworker.contract import Refused
 from queueworker.kube.objects import NODES, PODS, condition_of, labels_of
 from queueworker.syncs.maintenance.checks.requested import REQUESTS
+from queueworker.syncs.maintenance.forecast import forecast
 from queueworker.syncs.maintenance.gate import Deed, guards
 from queueworker.syncs.maintenance.holds import Awaited, Hold
 from queueworker.syncs.maintenance.reports import rollout
@@ -72,7 +73,9 @@ def test_a_new_guard_holds_its_deed_is_explained_and_lets_go(guarded, deed, has_
 def test_a_guard_on_the_way_in_shows_everywhere(guarded):
     world = guarded(Deed.ENTER, lambda now: Hold("fire", "the rack is on fire", Awaited.PERSON, "put it out"))
     world.play(60)
-    [profile] = rollout.report(world.sync.files.config, world.view())["profiles"]
+    [profile] = rollout.report(
+        world.sync.file, world.view(), forecast=lambda: forecast(world.settings, world.sync, world.view())
+    )["profiles"]
     [hold] = profile["holds"]
     assert (hold["text"], hold["waitsFor"], profile["cannotTell"]) == (TEXT, "a person", "it waits for fire")
     assert f"held by: {TEXT}" in [line.text for line in Overview(world.sync).overview(world.view())]

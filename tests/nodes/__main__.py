@@ -32,7 +32,7 @@ def main(names, inside):
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     directory, failed = Path(tempfile.mkdtemp(prefix="queueworker-nodes-")), []
     try:
-        with Stage(directory, disk.build()) as stage:
+        with Stage(directory) as stage:
             if not passes("two guests join a cluster", lambda _: stage.start(), stage):
                 failed.append("start")
             for name in () if failed else names or SCENARIOS:

@@ -19,9 +19,10 @@ class Guest:
         self._files = directory / self.name
 
     @contextmanager
-    def running(self, base):
+    def running(self, base, overlay):
+        """It writes to `overlay`, and leaves `base` as it is."""
         files, boot = self._files, disk.debian() / "boot"
-        run("qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw", "-b", base, overlay := f"{files}.qcow2")
+        run("qemu-img", "create", "-q", "-f", "qcow2", "-F", base.suffix[1:], "-b", base, overlay)
         kernel = "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 mitigations=off fsck.mode=skip"
         options = f"""
             -accel tcg -cpu Nehalem -smp 1 -m 2560 -nodefaults -display none -serial file:{files}.console
@@ -34,11 +35,8 @@ class Guest:
             -device virtserialport,chardev=shell,name=org.qemu.guest_agent.0
         """
         argv = ["qemu-system-x86_64", *options.split(), "-append", f"{kernel} systemd.hostname={self.name}"]
-        try:
-            with running(argv, files.with_suffix(".log")):
-                yield self
-        finally:
-            files.with_suffix(".qcow2").unlink()
+        with running(argv, files.with_suffix(".log")) as qemu:
+            yield self, qemu
 
     def journal(self):
         """Give that of every boot."""
@@ -50,13 +48,13 @@ class Guest:
     def write(self, path, text):
         self.sh(f"mkdir -p $(dirname {path}) && cat >{path}", text)
 
-    def sh(self, command, stdin=""):
+    def sh(self, command, stdin="", seconds=120):
         """A guest that is down is waited for."""
         start = {"path": "/bin/sh", "arg": ["-ec", command], "capture-output": True}
         with until(self._connect, 300) as line:
             process = _ask(line, "guest-exec", start | {"input-data": b64encode(stdin.encode()).decode()})
             ended = until(
-                lambda: (found := _ask(line, "guest-exec-status", process))["exited"] and found, 120
+                lambda: (found := _ask(line, "guest-exec-status", process))["exited"] and found, seconds
             )
         out, errors = (b64decode(ended.get(part, "")).decode().strip() for part in ("out-data", "err-data"))
         if ended.get("exitcode") != 0:

@@ -90,12 +90,17 @@ def _build_ours():
     say("Building our image")
     # pip trusts what this machine trusts, and asks its mirror, if it has one.
     authorities = os.environ.get("PIP_CERT") or ssl.get_default_verify_paths().cafile
-    flags = (
-        f"--volume={authorities}:/run/ca.crt:ro --build-arg=PIP_CERT=/run/ca.crt --build-arg=PIP_INDEX_URL"
-    )
+    flags = f"--layers -v {authorities}:/run/ca:ro --build-arg=PIP_CERT=/run/ca --build-arg=PIP_INDEX_URL"
     run("make", "-C", CHECKOUT, "image", "BUILDER=buildah", "IMAGE=queueworker", f"ARGS={flags}", env=_ENV)
-    buildah("rmi", "--prune")
     return "queueworker"
+
+
+def large_layers():
+    """Give all but the last of our own, which has our code."""
+    manifests = (
+        json.loads((IMAGES / name / "manifest.json").read_text()) for name in ("redis", "queueworker")
+    )
+    return [layer["digest"] for manifest in manifests for layer in manifest["layers"]][:-1]
 
 
 def _export(name, inputs, build_it):

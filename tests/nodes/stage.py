@@ -10,11 +10,13 @@ import yaml
 
 from queueworker.agent.node_agents import NODE_AGENTS
 from queueworker.kube.client import Kube
-from queueworker.kube.objects import CONFIG_MAPS, NODES, PODS, dig, is_deleting, is_ready
+from queueworker.kube.objects import CONFIG_MAPS, CRDS, NODES, PODS, dig, is_deleting, is_ready, name_of
 from queueworker.kube.scheduling import is_cordoned
 from queueworker.sandbox.processes import QUEUEWORKER, running
 from queueworker.sandbox.programs import program
 from queueworker.sandbox.servers import RedisServer
+from queueworker.syncs.maintenance.policy.spec import POLICIES
+from tests.nodes import warm_disk
 from tests.nodes.control_plane import ControlPlane
 from tests.nodes.guest import Guest
 from tests.nodes.network import REGISTRY, network
@@ -26,16 +28,18 @@ _ROLES = ("watcher", "worker", "writer")
 
 
 class Stage(ExitStack):
-    def __init__(self, directory, disk):
+    def __init__(self, directory):
         super().__init__()
-        self.directory, self._disk = directory, disk
+        self.directory = directory
         self.guests = [Guest(number, directory) for number in (1, 2)]
-        self._native_roles = self.enter_context(ExitStack())
+        self._native_roles = ExitStack()
 
     def start(self):
         self.enter_context(network(self.directory))
+        disk = warm_disk.build(self.directory)
         for guest in self.guests:
-            self.enter_context(guest.running(self._disk))
+            self.callback((overlay := self.directory / f"{guest.name}.qcow2").unlink, missing_ok=True)
+            self.enter_context(guest.running(disk, overlay))
         cluster = self.enter_context(ControlPlane(self.directory, [guest.name for guest in self.guests]))
         self.kube = self.enter_context(closing(Kube(str(cluster.kubeconfig))))
         # The user's own settings, Redis and helm configuration play no part.
@@ -44,6 +48,7 @@ class Stage(ExitStack):
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
         self._env = {"KUBECONFIG": str(cluster.kubeconfig), "HOME": str(self.directory), "PATH": path}
         self._outside = {}
+        self.callback(self._native_roles.close)
         for guest in self.guests:
             cluster.join(guest)
         self.wait(lambda: all(is_ready(self.node(guest)) for guest in self.guests))
@@ -92,6 +97,8 @@ class Stage(ExitStack):
     def install_only_the_agents(self, **values):
         """The other roles run outside the guests with the chart's settings, which saves minutes."""
         self._native_roles.close()
+        for policy in self.kube.items(POLICIES) if self.kube.get(CRDS, str(POLICIES)) else ():
+            self.kube.request("DELETE", POLICIES.path(name_of(policy)))
         self._helm({role: {"replicas": 0} for role in _ROLES} | {"redis": {"url": "redis://unused"}} | values)
         self.wait(lambda: not list(self.kube.items(PODS, "queueworker")))
         for name, text in self.kube.get(CONFIG_MAPS, "queueworker/queueworker-settings")["data"].items():

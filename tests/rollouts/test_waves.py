@@ -1,16 +1,13 @@
-"""Waves, halts and the estimate."""
+"""Waves, halts and the time left."""
 
 import json
 import time
 from collections import Counter
-from datetime import UTC, datetime
 
 import pytest
 
 from queueworker.kube.objects import NODES
-from queueworker.syncs.maintenance.checks.clock import TimeWindow
 from queueworker.syncs.maintenance.record.node_record import NodeRecord
-from queueworker.syncs.maintenance.reports.estimate import within_windows
 from tests.support.maintenance import History, config_text, cycle, data, state_of, use
 from tests.support.names import IN_MAINTENANCE, OPERATIONAL, REQUIRED, STATE_LABEL
 from tests.support.rig import until
@@ -57,7 +54,7 @@ def test_waves_hold_with_many_workers_through_faults(rig):
 
 
 @pytest.mark.long
-def test_the_estimate_is_within_a_third(rig):
+def test_the_time_left_is_within_a_third(rig):
     use(rig, config_text(PROFILES, CHECKS | {"rested": ("wait", {"duration": "3s"})}, FINISH))
     add_fleet(rig.fleet.add_node, 18)
     history = History(rig)
@@ -117,11 +114,3 @@ def test_the_record_is_bounded_and_survives_being_spoiled(world):
             world.step(seconds=3600)
             world.settle()
     assert [visit.ended for visit in NodeRecord.read(world.node()).visits] == ["done"] * 5
-
-
-def test_the_estimate_counts_only_the_time_within_the_window():
-    nights = TimeWindow(start="22:00", end="2:00", weekdays="mon,thu")
-    monday_noon = datetime(2026, 3, 9, 12, tzinfo=UTC)
-    assert within_windows(3600, [nights], monday_noon) / 3600 == pytest.approx(11, abs=0.01)
-    assert within_windows(5 * 3600, [nights], monday_noon) / 3600 == pytest.approx(72 + 11, abs=0.01)
-    assert within_windows(1, [TimeWindow(start="1:00", end="1:00", weekdays="mon")], monday_noon) is None

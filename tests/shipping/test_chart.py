@@ -97,14 +97,17 @@ def test_the_chart_renders_the_same_twice(render, redis):
 
 def test_permissions_follow_the_features(render):
     off = {name: {"enabled": False} for name in ("masters", "machines", "nodeConfig")}
-    reads = {("get", "namespaces"), ("get", "nodes"), ("get", "leases")}
-    history = {(verb, "configmaps") for verb in ("get", "list", "create", "update", "delete")}
     assert {verb for verb, _ in allowed(render(), "viewer")} == {"get", "list", "watch"}
-    assert allowed(render(settings=off), "worker") == reads | history | {("create", "events")} | {
-        (verb, "nodeagents") for verb in ("get", "patch", "delete")
+    assert {
+        resource for _, resource in allowed(render(), "worker") - allowed(render(settings=off), "worker")
+    } == {"controlplanes", "controlplanes/status", "machines", "machines/status", "configmaps"}
+    assert {each for each in allowed(render(settings=off), "worker") if each[0] not in ("get", "list")} == {
+        *((verb, "configmaps") for verb in ("create", "update", "delete")),
+        *((verb, "nodeagents") for verb in ("patch", "delete")),
+        *(("create", resource) for resource in ("events", "pods/eviction")),
+        *(("patch", f"maintenance{kind}/status") for kind in ("requests", "policies")),
     }
     example = (ROOT / "docs/examples/rolling-reboots.yaml").read_text()
-    assert ("create", "pods/eviction") not in allowed(render(), "worker")
     draining = allowed(render(maintenance=example), "worker")
     assert ("create", "pods/eviction") in draining
     assert ("delete", "pods") not in draining
@@ -143,19 +146,22 @@ def test_promtool_accepts_the_rules_and_the_panels(render, tmp_path):
     assert "SUCCESS: 21 rules" in done.stdout, done.stderr
 
 
-def test_the_permissions_for_drains_follow_the_file(render):
-    def granted(**drain):
-        file = config_text({"default": cycle()}, triggers={"drain": ("eviction", drain)})
-        rules = render(maintenance=file)["ClusterRole", None, "queueworker:queueworker-worker"]["rules"]
-        return {resource for rule in rules for resource in rule["resources"]}
-
-    assert granted(action="drain") - granted(action="cordon") == {
-        "pods/eviction",
-        "events",
-        "poddisruptionbudgets",
-    }
-    volumes = granted(action="drain", waitForVolumes=True) - granted(action="drain")
-    assert volumes == {"volumeattachments", "persistentvolumeclaims", "persistentvolumes"}
+def test_workers_may_delete_pods_only_where_a_drain_is_forced(render):
+    file = config_text(
+        {"default": cycle()}, triggers={"drain": ("eviction", {"action": "drain", "forceEviction": True})}
+    )
+    forced = {"web": {"drain": {"forceEviction": True}}}
+    ways = [
+        {},
+        {"policies": {"web": {}}},
+        {"maintenance": file},
+        {"policies": forced},
+        {"rbac": {"forceEviction": True}},
+    ]
+    assert [("delete", "pods") in allowed(render(**values), "worker") for values in ways] == [False] * 2 + [
+        True
+    ] * 3
+    assert render(policies=forced)["MaintenancePolicy", None, "web"]["spec"] == forced["web"]
 
 
 @pytest.mark.parametrize(

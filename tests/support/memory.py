@@ -7,6 +7,7 @@ from queueworker.contract.actions import Obstacle
 from queueworker.contract.key import Key
 from queueworker.kube.objects import DISRUPTION_BUDGETS, NODES, PODS, Resource
 from queueworker.kube.patches import merged
+from queueworker.syncs.maintenance.policy.spec import POLICIES
 from queueworker.world.workloads import RUNNING
 from queueworker.world.world import World
 from tests.support.maintenance import holders
@@ -17,7 +18,7 @@ A_MONDAY_NOON = datetime(2026, 3, 9, 12, tzinfo=UTC)
 
 class Memory(World):
     def __init__(self, settings_file):
-        _, self.catalog = registry.load(settings_file)
+        self.settings, self.catalog = registry.load(settings_file)
         super().__init__(self.catalog, A_MONDAY_NOON)
         self.sync = self.catalog.syncs["maintenance"]
         self.failing_notifiers = set()
@@ -55,6 +56,16 @@ class Memory(World):
             spec = {"selector": {"matchLabels": {"app": name}}} | budget
             metadata = {"namespace": "default", "name": name}
             self.cluster.save(DISRUPTION_BUDGETS, {"metadata": metadata, "spec": spec})
+
+    def apply(self, name="web", **spec):
+        """Create a policy, or replace its spec."""
+        old = self.cluster.get(POLICIES, name) or {"metadata": {"name": name, "generation": 0}}
+        metadata = old["metadata"] | {"generation": old["metadata"]["generation"] + 1}
+        self.cluster.save(POLICIES, old | {"metadata": metadata, "spec": spec})
+
+    def status(self, name="web"):
+        status = self.cluster.get(POLICIES, name)["status"]
+        return status | {each["type"]: each for each in status["conditions"]}
 
     def edit(self, name, patch):
         self.cluster.patch(NODES, name, patch)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from queueworker.contract import CONFIG_MAP, Key
 from queueworker.kube.objects import CONFIG_MAPS, NODES, PODS, dig, name_of
+from queueworker.syncs.maintenance.checks.requested import REQUESTS
 from queueworker.syncs.maintenance.checks.skips import EXCEPTIONS
 from queueworker.syncs.maintenance.record import NodeRecord
 
@@ -80,6 +81,15 @@ def add_daemon(world, name, node, kind="DaemonSet"):
     owner = {"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": name, "controller": True}
     annotations = {"kubernetes.io/config.mirror": "x"} if kind == "Node" else {}
     world.add_pod(f"{name}-{node}", node, {"ownerReferences": [owner], "annotations": annotations})
+
+
+def request(world, node, **spec):
+    world.cluster.save(REQUESTS, {"metadata": {"name": node}, "spec": {"nodeName": node} | spec})
+
+
+def expedite(world, duration="4h", **target):
+    spec = {"type": "Expedite", "reason": "a CVE", "requestor": "security", "duration": duration} | target
+    world.cluster.save(EXCEPTIONS, {"metadata": {"name": "cve"}, "spec": spec})
 
 
 def skip(world, node, duration="3d"):

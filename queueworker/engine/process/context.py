@@ -166,6 +166,7 @@ class Context:
             pauses=pauses,
             answers=self.answers,
             last_failure=self.sync_queue.last_failure,
+            is_first=self.sync_queue.is_first,
             last_notes=lambda key: LastRuns(self.redis).get([key])[key].notes,
         )
 

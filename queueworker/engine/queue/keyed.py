@@ -9,8 +9,8 @@ from typing import Any, Literal, NamedTuple
 
 import orjson
 
-from queueworker.contract import Failure, with_wildcards
-from queueworker.engine.queue.outcomes import Result
+from queueworker.contract import Failure, Waiter, with_wildcards
+from queueworker.engine.queue.outcomes import Result, topic_of
 from queueworker.engine.queue.script import RQ_PREFIX, Script, millis
 from queueworker.engine.store import watcher_lock
 from queueworker.engine.store.snapshots import RedisCall
@@ -68,6 +68,9 @@ class KeyedQueue:
     def last_failure(self, key: object) -> Failure | None:
         found = orjson.loads(self.script.redis.hget(f"qw:{self.name}:failures", str(key)) or "null")
         return Failure(found["error"], found.get("status")) if found else None
+
+    def is_first(self, key: object, waiter: Waiter) -> bool:
+        return bool(self.script("first_in", topic=topic_of(waiter)) == str(key))
 
     def claim(self, consumer: str, wait: float, **for_reads: str) -> Claim | None:
         """Take the next job, as rq's own workers do: through the list of popped jobs."""

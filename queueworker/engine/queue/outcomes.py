@@ -73,9 +73,12 @@ def for_lua(outcome: Outcome) -> dict[str, Any]:
 
 
 def _waiter_for_lua(waiter: Waiter) -> dict[str, Any]:
-    topic = orjson.dumps([waiter.line, *waiter.wakes_on]).decode()
     wakes_in = millis(waiter.wakes_in and waiter.wakes_in + 0.005)
-    return without_nulls({"topic": topic, "since": millis(waiter.since), "wakes_in": wakes_in})
+    return without_nulls({"topic": topic_of(waiter), "since": millis(waiter.since), "wakes_in": wakes_in})
+
+
+def topic_of(waiter: Waiter) -> str:
+    return orjson.dumps([waiter.line, *waiter.wakes_on]).decode()
 
 
 def failure(error: BaseException, after: float | None = None, at_least: float = 0) -> Outcome:

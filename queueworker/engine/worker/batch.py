@@ -64,7 +64,7 @@ class Batch:
         return self._more().ids(resource)
 
     def all(self, resource: Resource) -> Iterable[Obj]:
-        return self._more().all(resource)
+        return () if self._objects.get(str(resource)) == [] else self._more().all(resource)
 
     def count(self, resource: Resource, tag: str | None = None) -> int:
         return self._more().count(resource, tag)

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 
 from queueworker.agent.node_agents import NODE_AGENTS
@@ -14,15 +13,14 @@ from queueworker.errors import QueueworkerError, UsageError, did_you_mean
 from queueworker.formats.times import format_duration, utcnow
 from queueworker.kube.client import MERGE, Kube
 from queueworker.kube.failures import Conflict, NotFound
-from queueworker.kube.objects import CONFIG_MAPS, MANAGER, NODES, Obj, condition_of, digest, name_of
+from queueworker.kube.objects import MANAGER, NODES, Obj, condition_of, digest, name_of
 from queueworker.reports.fleet import current_view
-from .checks import skips
 from .checks.requested import NO_CRD, REQUESTS, seconds_left
-from .checks.skips import EXCEPTIONS, Skip, how_to_skip
+from .checks.skips import how_to_skip
 from .gate import MOST_ORDERS, Deed, Inputs, holds_before
 from .machine import moves, requests
 from .machine.phases import Phase
-from .record import Draft, NodeRecord, deeds, stubs
+from .record import Draft, NodeRecord, deeds
 from .sync import MaintenanceSync
 from .work import order_id
 
@@ -31,7 +29,7 @@ _NO_ANSWER = "No answer yet. Is queueworker running, with a maintenance file, an
 
 def retry(context: Context, name: str, reason: str) -> tuple[str | None, str]:
     """Give the failed trigger, if there is one, and what will happen. Asking twice has the effect of once."""
-    node = _find(kube := context.kube, name)
+    node = find_node(kube := context.kube, name)
     record = NodeRecord.read(node)
     failed = [(profile, chain) for profile, chain in record.chains.items() if chain.failed_action]
     if failed:
@@ -52,13 +50,14 @@ def retry(context: Context, name: str, reason: str) -> tuple[str | None, str]:
 
 
 def _after_a_retry(context: Context, node: Obj, profile: str) -> str:
-    sync = next(each for each in context.catalog.all if isinstance(each, MaintenanceSync))
+    sync = MaintenanceSync.of(context.catalog.all)
     draft = Draft.of(node)
     chain = replace(draft.record.chains[profile], failed=None)
     again = f"run {chain.triggers[0]} again"
     in_force.lend(context, always=context.is_outside)
     try:
-        inputs = Inputs(sync.files.config, current_view(context, [sync]), draft, {})
+        view = current_view(context, [sync])
+        inputs = Inputs(sync.config(view, node), view, draft, {})
         now = inputs.of_profile(
             profile, draft.keeping(draft.record.with_chain(profile, chain)), in_maintenance=True
         )
@@ -75,50 +74,11 @@ def _after_a_retry(context: Context, node: Obj, profile: str) -> str:
     return f"will {again}, but for now {hold.cause}" if hold else f"will {again}"
 
 
-def skip(context: Context, node: str, reason: str, duration: float) -> Skip:
-    """It replaces the node's earlier skips."""
-    kube, user = context.kube, who(context.kube)
-    if not 1 <= duration <= 366 * 86400:
-        raise UsageError("--for must be from 1s to 366d")
-    earlier = _exceptions_of(kube, node)
-    config_maps = () if earlier else kube.heads(CONFIG_MAPS, context.settings.namespace)
-    if not (earlier or any(stubs.is_named_for(node, each) for each in config_maps)):
-        _find(kube, node)
-    spec = {"type": "Skip", "nodeName": node, "reason": reason[:1000], "requestor": user[:253]}
-    spec["duration"] = format_duration(duration, with_days=True)
-    metadata = {"generateName": f"skip-{node[:50].rstrip('.-')}-"}
-    head = {"apiVersion": EXCEPTIONS.api_version, "kind": "MaintenanceException", "metadata": metadata}
-    created = kube.create(EXCEPTIONS, head | {"spec": spec})
-    _end(context, earlier, by=user, cause="a new skip replaces it")
-    note(context, deeds.began(created, MANAGER) | {"time": moment(utcnow())})
-    return Skip.of(created)
-
-
-def end_skip(context: Context, node: str, reason: str) -> None:
-    if not (found := _exceptions_of(context.kube, node)):
-        raise QueueworkerError(f'"{node}" is not skipped; `queueworker status` lists those that are')
-    _end(context, found, by=who(context.kube), cause=reason[:1000])
-
-
-def _exceptions_of(kube: Kube, node: str) -> list[Obj]:
-    try:
-        return [each for each in kube.items(EXCEPTIONS) if each["spec"]["nodeName"] == node]
-    except NotFound as error:
-        raise QueueworkerError(skips.NO_CRD) from error
-
-
-def _end(context: Context, exceptions: list[Obj], **who_and_why: str) -> None:
-    for each in exceptions:
-        with suppress(NotFound):
-            context.kube.request("DELETE", EXCEPTIONS.path(name_of(each)))
-            note(context, deeds.ended(each, **who_and_why))
-
-
 def take(context: Context, node: str, reason: str, duration: float | None) -> tuple[str, str]:
     """Give the request's name, and what became of it."""
     if duration is not None and not 1 <= duration <= 99_999 * 3600:
         raise UsageError("--for must be at least 1s; leave it out to keep the node until you release it")
-    _find(kube := context.kube, node)
+    find_node(kube := context.kube, node)
     name = _request_name(node, user := who(kube))
     if existing := kube.get(REQUESTS, name):
         if seconds_left(existing, utcnow()) > 0:
@@ -180,7 +140,7 @@ def _request_name(node: str, user: str) -> str:
     return f"{node[:240].rstrip('.-')}-{digest([node, user.removesuffix(UNCONFIRMED)])[:8]}"
 
 
-def _find(kube: Kube, name: str) -> Obj:
+def find_node(kube: Kube, name: str) -> Obj:
     if name and "/" not in name and (node := kube.get(NODES, name)):
         return node
     suggestion = did_you_mean(name, map(name_of, kube.items(NODES)))

@@ -2,12 +2,14 @@
 
 import json
 import time
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import click
 
 from queueworker.formats.times import format_duration, parse_duration, timestamp, utcnow
-from queueworker.formats.words import storable
+from queueworker.formats.words import Line, counted, storable
 from queueworker.terminal import options
 from queueworker.terminal.printing import line, lines, show, spreadsheet, table
 
@@ -51,19 +53,115 @@ def skip(
     Example: queueworker skip worker-1 --for 3d --reason "dead disk"
     """
     from queueworker.contract import Key
-    from . import by_hand
+    from . import exceptions
     from .settings import NAME
 
     if end == (duration is not None) or not (end or reason.strip()):
         raise click.UsageError('Pass --for and --reason, like --for 3d --reason "dead disk", or else --end.')
     if duration is None:
-        by_hand.end_skip(context, node, reason)
+        exceptions.end_skip(context, node, reason)
         show(output, {"node": node, "until": None}, lambda _: line(f"node/{node} is no longer skipped"))
         return
-    done = by_hand.skip(context, node, reason, duration)
+    done = exceptions.skip(context, node, reason, duration)
     show(output, {"node": node, "until": timestamp(done.until)}, lambda _: line(f"node/{done}"))
     if pause := context.pause_switch.current().stopping(Key(NAME, node)):
         line(f"queueworker: warning: it keeps any place that it holds while {pause}", err=True)
+
+
+@click.command()
+@click.argument("nodes", nargs=-1, metavar="[NODE]...")
+@click.option("-l", "--selector", help="Select the nodes by label instead.")
+@click.option("--for", "duration", type=parse_duration, metavar="DURATION", help="How long, like 4h.")
+@click.option("--end", is_flag=True, help="End it now. With no nodes, end every one.")
+@options.reason
+@options.output
+@options.changing
+def expedite(
+    context: "options.Context",
+    nodes: options.Names,
+    selector: str | None,
+    duration: float | None,
+    end: bool,
+    reason: str,
+    output: str,
+) -> None:
+    """Let nodes go now and first, past windows, freezes and waves. Budgets, guards, alerts and pauses hold.
+
+    \b
+    Example: queueworker expedite -l pool=web --for 4h --reason CVE-2026-1234
+    """
+    from . import exceptions
+
+    if end == (duration is not None) or not (end or reason.strip()):
+        raise click.UsageError('Pass --for and --reason, like --for 4h --reason "a CVE", or else --end.')
+    if (nodes and selector is not None) or not (end or nodes or selector is not None):
+        raise click.UsageError("Name the nodes, or select them with -l SELECTOR, but not both.")
+    if duration is None:
+        ended = list(map(str, exceptions.end_expedite(context, nodes, selector, reason)))
+        show(output, {"ended": ended}, lambda _: lines(Line(0, f"ended: {text}") for text in ended))
+        return
+    made, covered = exceptions.expedite(context, nodes, selector, reason, duration)
+    texts = [
+        *map(str, made),
+        f"That is {counted(len(covered), 'node')}. Those that are due go first; see `queueworker forecast`.",
+    ]
+    show(
+        output,
+        {"nodes": covered, "until": timestamp(made[0].until)},
+        lambda _: lines(Line(0, text) for text in texts),
+    )
+
+
+@click.command()
+@click.argument("profile", required=False)
+@click.option(
+    "-f",
+    "--filename",
+    "files",
+    type=Path,
+    multiple=True,
+    metavar="FILE",
+    help="Try the policies in this file, as if they were applied.",
+)
+@click.option(
+    "--at", metavar="TIME", help='Begin then, like 22:00 or "2026-12-15 22:00", in the policy\'s time zone.'
+)
+@click.option(
+    "--assume",
+    type=parse_duration,
+    default="8m",
+    show_default=True,
+    metavar="DURATION",
+    help="For each visit, where there has been none yet.",
+)
+@click.option("--all-due", is_flag=True, help="Take every node as needing a reboot.")
+@options.output
+@options.connected
+def forecast(
+    context: "options.Context",
+    profile: str | None,
+    files: tuple[Path, ...],
+    at: str | None,
+    assume: float,
+    all_due: bool,
+    output: str,
+) -> None:
+    """Play the coming nights on a copy of the cluster. It only reads, and needs nothing installed.
+
+    \b
+    Example: queueworker forecast -f policy.yaml --all-due
+    """
+    from queueworker.engine.process import in_force
+    from .forecast import in_words, try_out
+
+    if not 1 <= assume <= 30 * 86400:
+        raise click.UsageError("--assume must be from 1s to 30d, like 8m.")
+    in_force.lend(context, always=context.is_outside)
+    show(
+        output,
+        try_out(context, profile, list(files), at, assume, all_due=all_due),
+        lambda found: lines(in_words(found)),
+    )
 
 
 @click.command()
@@ -101,8 +199,8 @@ def rollout(
     shown = None
     while True:
         found = _rollout(context, profile, since)
-        # The estimate and the details of a hold change with the clock, which is no news.
-        gist = found["blocked"] + found["problems"] + found["skips"]
+        # The time left and the details of a hold change with the clock, which is no news.
+        gist = found["blocked"] + found["problems"] + found["skips"] + found["expedited"]
         for each in found["profiles"]:
             gist.append(each | {"secondsLeft": None, "holds": [hold["check"] for hold in each["holds"]]})
         if output == "csv":
@@ -119,17 +217,22 @@ def rollout(
 
 def _rollout(context: "options.Context", profile: str | None, since: float | None) -> dict[str, Any]:
     from queueworker.reports.fleet import current_view
+    from .forecast import forecast, of_one_profile, recent
     from .reports import rollout, visits
     from .sync import MaintenanceSync
 
-    sync = next(sync for sync in context.catalog.all if isinstance(sync, MaintenanceSync))
+    sync = MaintenanceSync.of(context.catalog.all)
     sync.files.reload()
-    (config, doubt), view = sync.files.any_config(), current_view(context, [sync])
+    file, doubt = sync.file_for_a_report(view := current_view(context, [sync]))
     past = {} if since is None else visits.past(context, view, since, profile)
+    foresee = cache(partial(recent, context, sync, view, file))
     # The history may know a profile that the file and the Nodes have forgotten.
-    found = rollout.report(
-        config, view, profile, is_known=bool(past.get("visits")), has_file=sync.files.has_loaded
-    )
+    is_known, has_file = bool(past.get("visits")), sync.files.has_loaded or not doubt
+    config = sync.config(view, file=file)
+    found = rollout.report(config, view, profile, foresee, is_known=is_known, has_file=has_file)
+    if context.settings.dry_run:
+        foreseen = foresee() or forecast(context.settings, sync, view, file=file)
+        found["forecast"] = of_one_profile(foreseen, profile) if profile else foreseen
     return found | past | {"problems": [*filter(None, [doubt]), *found["problems"]]}
 
 

@@ -27,6 +27,11 @@ _DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 _OUR_LABEL = ("app.kubernetes.io/name", "queueworker")
 _SYSTEM_CRITICAL = 2_000_000_000
+IN_WORDS = {
+    "doNotDisrupt": "is marked do-not-disrupt",
+    "unmanaged": "has no controller to replace it",
+    "emptyDir": "would lose its emptyDir",
+}
 _LATER = {
     1: "goes after the ordinary pods, as it is system-critical",
     2: "goes last, as it is queueworker's own",
@@ -37,6 +42,9 @@ _LATER = {
 class Pods:
     staying: list[Obj] = field(default_factory=list)
     awaited: list[Obj] = field(default_factory=list)  # Nothing is evicted while there is one of these.
+    protected: list[tuple[Obj, str]] = field(
+        default_factory=list
+    )  # Those of them that `protect` names, and as what.
     leaving: list[Obj] = field(default_factory=list)
     finished: list[Obj] = field(default_factory=list)  # These are evicted too, but hold nothing up.
     due: list[Obj] = field(default_factory=list)  # It is the turn of these, out of those that are leaving.
@@ -66,6 +74,7 @@ def sort(
             group, reason = found.staying, "skipped: it is queueworker's own, and no other node could take it"
         elif not is_ours and (protected := sorted(traits(pod, view.now) & trigger.protected)):
             lift = f"`kubectl -n {pod['metadata']['namespace']} delete pod {name_of(pod)}` gives it up"
+            found.protected.append((pod, protected[0]))
             group, reason = found.awaited, f"waited for: it is protected as {protected[0]}; {lift}"
         else:
             turns[id] = 2 if is_ours else int((dig(pod, "spec", "priority") or 0) >= _SYSTEM_CRITICAL)
@@ -82,6 +91,12 @@ def sort(
             continue
         found.due.append(pod)
     return found
+
+
+def is_waited_for(pod: Obj, trigger: Eviction, now: datetime) -> bool:
+    """Say whether `sort` may have the drain wait for a pod."""
+    is_named = any(each.matches(labels_of(pod)) for each in trigger.wait_for_pods)
+    return is_named or bool(traits(pod, now) & trigger.protected and not bound_to_the_node(pod))
 
 
 def traits(pod: Obj, now: datetime) -> set[str]:
@@ -113,7 +128,9 @@ def has_somewhere_to_go(pod: Obj, view: View) -> bool:
 def _is_marked_for_karpenter(pod: Obj, now: datetime) -> bool:
     """The mark is `true`, or a duration from the pod's start."""
     mark, started = annotations_of(pod).get(_DO_NOT_DISRUPT, ""), dig(pod, "status", "startTime")
+    if mark in ("", "true"):
+        return bool(mark)
     with suppress(ValueError):
         seconds = parse_duration(mark)
         return not started or (now - datetime.fromisoformat(started)).total_seconds() < seconds
-    return mark == "true"
+    return False

@@ -101,12 +101,8 @@ class AlterTaint(_Alter):
             step.node["spec"]["taints"] = others if self.remove else [*others, ours]
 
 
-class Eviction(Plugin):
-    """A cordon, an uncordon or a drain. machine/chains.py runs it, and work/drains.py carries a drain on."""
-
-    action: Literal["cordon", "uncordon", "drain"]
+class DrainOptions(Plugin):
     force_eviction: bool = False
-    deletion_timeout: Seconds = 600  # It has no effect. sapcc/maintenance-controller ignores it too.
     eviction_timeout: Duration = 600
     skip_pods: Selectors = ()
     wait_for_pods: Selectors = ()
@@ -124,6 +120,13 @@ class Eviction(Plugin):
     def protected(self) -> set[str]:
         """Whoever names a kind wants more protection, and not less. Only an empty list turns it off."""
         return {*self.protect, *_PROTECTED} if self.protect else set()
+
+
+class Eviction(DrainOptions):
+    """A cordon, an uncordon or a drain. machine/chains.py runs it, and work/drains.py carries a drain on."""
+
+    action: Literal["cordon", "uncordon", "drain"]
+    deletion_timeout: Seconds = 600  # It has no effect. sapcc/maintenance-controller ignores it too.
 
     def warnings(self) -> list[str]:
         options = (

@@ -1,8 +1,11 @@
+import re
+
 from queueworker.kube.objects import EVENTS, dig, is_ready, uid_of
 from queueworker.kube.scheduling import is_cordoned
 from tests.nodes import workloads
 from tests.nodes.tools import CHECKOUT
 
+POLICY = CHECKOUT / "docs/examples/policies/nightly.yaml"
 NIGHTLY = (CHECKOUT / "docs/examples/nightly-reboots.yaml").read_text()
 ANY_TIME = NIGHTLY.replace(
     'start: "22:00", end: "5:00", weekdays: "mon,tue,wed,thu"',
@@ -31,20 +34,25 @@ def install_a_kernel(guest):
 
 
 def first_rollout(stage):
-    """The README's dry run, and then two nodes reboot while a service answers"""
+    """The README's forecast, dry run and policy: two nodes reboot while a service answers"""
     boots = [guest.boot_id() for guest in stage.guests]
     workloads.start(stage, workloads.WEB, "web")
-    stage.install(maintenance=ANY_TIME, settings={"dryRun": True}, agent=AGENT)
+    assert "2 of 2 nodes" in stage.kubectl("queueworker", "forecast", "-f", POLICY, "--all-due")
+    stage.install(settings={"dryRun": True}, agent=AGENT)
+    stage.apply(
+        re.sub(r"windows: .*", "windows: [{days: Mon-Sun}]", POLICY.read_text())
+    )  # So it is night now.
     assert [stage.agent(guest, "rebootRequired") for guest in stage.guests] == [False, False]
     install_a_kernel(stage.guests[0])
     stage.guests[1].sh("touch /var/run/reboot-required")
     stage.wait(lambda: stage.kubectl("get", "nodeagents").count(" true ") == 2)
     stage.wait(lambda: stage.kubectl("queueworker", "journal").count("-> maintenance-required") >= 2)
+    assert "2 of 2 nodes" in stage.kubectl("queueworker", "rollout")
     assert not any(is_cordoned(stage.node(guest)) for guest in stage.guests)
 
     with workloads.asking_the_web(stage) as answers:
         stage.kubectl("queueworker", "pause", "--reason", "until every pod is replaced")
-        stage.install(maintenance=ANY_TIME, agent=AGENT)
+        stage.install(agent=AGENT)
         ours = {uid_of(pod) for pod in stage.pods("queueworker")}
         restarts = [each for each in stage.kube.items(EVENTS, "queueworker") if each["reason"] == "Started"]
         assert all(each.get("count", 1) == 1 for each in restarts)
@@ -52,7 +60,10 @@ def first_rollout(stage):
         for _ in stage.guests:
             left = _not_rebooted(stage, boots)
             stage.wait(lambda left=left: _not_rebooted(stage, boots) < left or not left)
-        stage.wait(lambda: all(map(stage.is_at_work, stage.guests)))
+        stage.kubectl(
+            "wait", "maintenancepolicy/nightly", "--for=condition=Progressing=false", "--timeout=10m"
+        )
+    assert all(map(stage.is_at_work, stage.guests))
     assert answers
     assert [when for when, was_answered in answers if not was_answered] == []
     for guest in stage.guests:
@@ -77,13 +88,13 @@ def _not_rebooted(stage, boots):
 
 def from_outside(stage):
     """kubectl queueworker reaches Redis through its own port forward"""
-    stage.install(maintenance=ANY_TIME, agent=AGENT)
+    stage.install(agent=AGENT)
     roles = {"watcher", "worker", "writer"}
     stage.wait(lambda: {each["role"] for each in stage.ask("status")["roles"]} == roles)
     stage.kubectl("queueworker", "node", "working", "node-1", "--timeout", "120")
     annotations = stage.node(stage.guests[0])["metadata"]["annotations"]
     assert annotations["machineconfiguration.openshift.io/state"] == "Working"
-    assert "operational" in stage.kubectl("queueworker", "explain", "node-1")
+    assert "Working" in stage.kubectl("queueworker", "explain", "node-1")
 
 
 def replaced_agent(stage):

@@ -14,6 +14,8 @@ local function first_in(topic)
   end
 end
 
+function ops.first_in() return first_in(call.topic) or false end
+
 local function wake(topic)
   local key = first_in(topic)
   if key then add('sync', key, rank_of(key, 'event')) end
@@ -30,10 +32,13 @@ local function stand_in_lines(key, waiters)
   for i, waiter in ipairs(waiters) do
     topics[i], staying[waiter.topic] = waiter.topic, true
     redis.call('SADD', TOPICS, waiter.topic)
+    local was_first = first_in(waiter.topic) == key
     local joined = redis.call('ZADD', line(waiter.topic), waiter.since, key) == 1
     if first_in(waiter.topic) == key then
       if joined then wake(waiter.topic) end  -- The place may have come free since it looked.
       if waiter.wakes_in then add_later('sync', key, waiter.wakes_in) end
+    elseif was_first then
+      wake(waiter.topic)  -- It has stepped back.
     end
   end
   for _, topic in ipairs(topics_of(key)) do

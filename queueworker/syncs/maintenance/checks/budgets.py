@@ -37,6 +37,11 @@ class MaxMaintenance(Budget):
     def group_keys(self) -> list[str]:
         return [key for key in (*self.group_by, self.group_label) if key]
 
+    @property
+    def scope(self) -> tuple[str, str]:
+        """Give the index tag of its profile's nodes, and the words for them."""
+        return index.member(self.profile), f"profile {self.profile}"
+
     def group_of(self, node: Obj) -> dict[str, str]:
         """A label with an empty value, such as a role, makes a group only with `countUnavailable`."""
         found = pick(labels_of(node), *self.group_keys)
@@ -67,7 +72,7 @@ class MaxMaintenance(Budget):
     ) -> Verdict:
         tags, scope = [label_tag(*pair) for pair in group.items()], [f"{k}={v}" for k, v in group.items()]
         if self.profile:
-            tags, scope = [index.member(self.profile), *tags], [f"profile {self.profile}", *scope]
+            tags, scope = [self.scope[0], *tags], [self.scope[1], *scope]
         wakes_on = _narrowed(index.HOLDER, tags)
         holding = Query(wakes_on, besides=frozenset([own] if own else []), named=named)
         counts_for = self._counts_for(view, holding) if self.skip_after else {}
@@ -94,7 +99,8 @@ class MaxMaintenance(Budget):
         soonest = min((seconds for seconds in counts_for.values() if 0 < seconds < inf), default=None)
         halt = f"nodes that are NotReady, cordoned or being removed use up the budget of {info['scope']}"
         alarm = _alarm("unavailable", halt) if down.size >= limit else None
-        return Verdict(holders.size + down.size < limit, info, soonest, wakes_on, alarm)
+        room = limit - holders.size - down.size
+        return Verdict(room > 0, info, soonest, wakes_on, alarm, room=room)
 
     def _counts_for(self, view: View, holding: Query) -> dict[str, float]:
         """Say for how many more seconds each holder counts. Only `skipAfter` needs to read them all."""
@@ -170,7 +176,7 @@ class Stagger(Budget):
 
     def check(self, step: Step) -> Verdict:
         waits, holders = [], []
-        for slot, lease in enumerate(self._leases(step.view)):
+        for slot, lease in enumerate(self.leases(step.view)):
             if (left := seconds_left(lease, step.now)) < 0:
                 claim = held_by(lease, name_of(step.node), self.duration, step.now)
                 earlier = dig(lease, "spec", "leaseTransitions")
@@ -182,11 +188,11 @@ class Stagger(Budget):
         return Verdict(False, info, min(waits))
 
     def usage(self, view: View, members: Mapping[str, list[Obj]]) -> Iterator[Usage]:
-        held = [lease["spec"] for lease in self._leases(view) if seconds_left(lease, view.now) >= 0]
+        held = [lease["spec"] for lease in self.leases(view) if seconds_left(lease, view.now) >= 0]
         text = f"{len(held)} of {self.parallel} (Lease {self.lease_name})"
         yield Usage(text, len(held) == self.parallel, [str(spec.get("holderIdentity")) for spec in held])
 
-    def _leases(self, view: View) -> Iterator[Obj]:
+    def leases(self, view: View) -> Iterator[Obj]:
         """One that does not exist yet has only its name."""
         for slot in range(self.parallel):
             metadata = {"namespace": self.lease_namespace, "name": f"{self.lease_name}-{slot}"}

@@ -1,14 +1,10 @@
 """Checks of the time. Each says when it will change, so that the node runs then."""
 
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Annotated
-from zoneinfo import ZoneInfo
-
-from pydantic import PlainValidator
 
 from ..holds import Awaited
 from ..plugin import Check, Step, Verdict
-from ..plugin.fields import Clock, Days, Listed, Period, Weekdays, as_text
+from ..plugin.fields import Clock, Days, Listed, Period, Weekdays, Zone
 
 DAY = 86400
 _LAST_MINUTE = time(23, 59)  # Whoever ends a window then means the end of the day.
@@ -45,22 +41,15 @@ class WaitExclude(Wait):
         return sum(weeks * DAY + min(max(rest - day * DAY, 0), DAY) for day in days)
 
 
-def _zone(value: object) -> ZoneInfo:
-    try:
-        return ZoneInfo(as_text(value))
-    except (KeyError, ValueError, OSError):
-        raise ValueError(f'"{value}" is not a time zone: write it like Europe/Berlin') from None
-
-
 class TimeWindow(Check):
     waits_for = Awaited.TIME
-    holds_orders = True
+    holds_orders = is_lifted_by_expedite = True
 
     start: Clock
     end: Clock
     weekdays: Weekdays
     exclude: Listed[Days] = ()
-    time_zone: Annotated[ZoneInfo | None, PlainValidator(_zone)] = None
+    time_zone: Zone | None = None
 
     def warnings(self) -> list[str]:
         return ["start equals end, so the window never opens"] if self.start == self.end else []

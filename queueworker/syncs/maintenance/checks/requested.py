@@ -17,7 +17,7 @@ def keep(request: Obj) -> Obj:
     metadata = pick(request["metadata"], "creationTimestamp", "deletionTimestamp")
     return pick(request, "spec", "status") | {
         "metadata": metadata,
-        "tool": last_to_set(request, "spec", "nodeName")[0],
+        "tool": last_to_set(request, "spec", "nodes" if "nodes" in request["spec"] else "nodeName")[0],
     }
 
 

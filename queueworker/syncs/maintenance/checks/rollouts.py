@@ -6,15 +6,14 @@ from typing import Annotated
 
 from pydantic import Field
 
-from queueworker.contract import HALTED, View
+from queueworker.contract import View
 from queueworker.formats.times import format_duration
 from queueworker.kube.objects import NODES, Obj, digest
-from ..holds import Awaited, Hold
 from ..plugin import Budget, Step, Usage, Verdict
 from ..plugin.fields import Duration, Limit, Period, Selectors, limit_for
 from ..record import IN_MAINTENANCE, REQUIRED, NodeRecord, index, waves
 from . import skips
-from .skips import how_to_skip
+from .halts import halt_by, halt_by_failure, halt_of
 
 
 class RolloutCheck(Budget):
@@ -28,23 +27,6 @@ class RolloutCheck(Budget):
         return step.view.once((id(self), step.profile), lambda: self.alarm(step.view, step.profile))
 
 
-def halt_by(node: str, profile: str, why: str) -> Hold:
-    remedy = (
-        f"see `queueworker explain {node}`; if it cannot be mended, {how_to_skip(node)} lets the others go on"
-    )
-    return _halt(profile, why, remedy)
-
-
-def halt_by_failure(view: View, node: str, profile: str) -> Hold:
-    chain = NodeRecord.read(view.get(NODES, node) or {"metadata": {}}).chains.get(profile)
-    what = "an action has failed on" if not chain or chain.failed_action else "the visit has failed on"
-    return halt_by(node, profile, f"{what} {node}: {chain.failed if chain else ''}".removesuffix(": "))
-
-
-def _halt(profile: str, why: str, remedy: str) -> Hold:
-    return Hold(HALTED, f"the rollout of {profile} is halted: {why}", Awaited.TURN, remedy, stall=HALTED)
-
-
 def _tags_of_skipped(view: View) -> list[str]:
     """A paused node cannot record that it is skipped, so it still has the tags of its wave."""
     names = {skip.node for skip in skips.standing(list(view.all(skips.EXCEPTIONS)), view.now)}
@@ -53,6 +35,8 @@ def _tags_of_skipped(view: View) -> list[str]:
 
 
 class Wave(RolloutCheck):
+    is_lifted_by_expedite = True
+
     selectors: Annotated[Selectors, Field(min_length=1, max_length=50, alias="order")]
     soak: Duration = 0
     gather: Duration = 0
@@ -64,6 +48,13 @@ class Wave(RolloutCheck):
     def name_of(self, wave: int) -> str:
         return self.texts[wave] if wave < len(self.selectors) else "the rest"
 
+    def soak_after(self, wave: int) -> float:
+        """Nobody waits for the last wave."""
+        return self.soak if wave < len(self.selectors) else 0
+
+    def gather_for(self, wave: int, step: Step) -> float:
+        return self.gather
+
     def check(self, step: Step) -> Verdict:
         view, profile, texts = step.view, step.profile, self.texts
         own = waves.wave_of(step.node, texts)
@@ -71,9 +62,11 @@ class Wave(RolloutCheck):
         untagged = view.once((id(self), profile), lambda: self._untagged(view, profile))
         ahead = sum(view.count(NODES, tag) for tag in busy) + sum(wave < own for wave in untagged)
         ahead -= sum(tag in busy for tag in view.once("skipped", lambda: _tags_of_skipped(view)))
-        lefts = filter(None, (view.first_tag(NODES, waves.left(profile, texts, wave)) for wave in range(own)))
-        soaking = max((self.soak - waves.seconds_since_left(tag, step.now) for tag in lefts), default=0)
-        gathering = self.gather - step.elapsed
+        lefts = {wave: view.first_tag(NODES, waves.left(profile, texts, wave)) for wave in range(own)}
+        soaks = (
+            self.soak_after(n) - waves.seconds_since_left(tag, step.now) for n, tag in lefts.items() if tag
+        )
+        soaking, gathering = max(soaks, default=0), self.gather_for(own, step) - step.elapsed
         info = {"wave": own + 1, "of": self.name_of(own), "nodesAhead": ahead}
         waits = {"soakSeconds": soaking, "gatherSeconds": gathering}
         info |= {name: round(left) for name, left in waits.items() if left > 0}
@@ -84,7 +77,7 @@ class Wave(RolloutCheck):
     def usage(self, view: View, members: Mapping[str, list[Obj]]) -> Iterator[Usage]:
         texts = self.texts
         for profile in members:
-            counts = [view.count(NODES, waves.busy(profile, texts, n)) for n in range(len(texts) + 1)]
+            counts = [view.count(NODES, waves.busy(profile, texts, n)) for n in range(waves.count(texts))]
             turns = (f"is at {self.name_of(n)}, with {count} left" for n, count in enumerate(counts) if count)
             yield Usage(f"{next(turns, 'is idle')} (profile {profile})", False)
 
@@ -138,5 +131,5 @@ class MaxWaiting(RolloutCheck):
         waiting, members = (view.count(NODES, tag) for tag in tags)
         limit = limit_for(self.max, members)
         why = f"more than {self.max} of its nodes need maintenance at once"
-        halt = _halt(profile, why, "find their common cause, or raise `max`")
+        halt = halt_of(profile, why, "find their common cause, or raise `max`")
         return Verdict(waiting <= limit, {"waiting": waiting, "limit": limit}, wakes_on=tags, alarm=halt)

@@ -22,13 +22,17 @@ class Skip(NamedTuple):
 
     @classmethod
     def of(cls, exception: Obj) -> "Skip":
-        spec, began = exception["spec"], datetime.fromisoformat(exception["metadata"]["creationTimestamp"])
-        until = began + timedelta(seconds=parse_duration(spec["duration"]))
+        spec, until = exception["spec"], end_of(exception)
         return cls(spec["nodeName"], spec.get("requestor", "someone"), spec.get("reason", ""), until)
 
     def __str__(self) -> str:
         what = f"{self.node} is skipped by {self.by} until {timestamp(self.until)}"
         return f"{what}: {self.reason}" if self.reason else what
+
+
+def end_of(exception: Obj) -> datetime:
+    began = datetime.fromisoformat(exception["metadata"]["creationTimestamp"])
+    return began + timedelta(seconds=parse_duration(exception["spec"]["duration"]))
 
 
 def how_to_skip(node: str) -> str:

@@ -1,9 +1,10 @@
-"""A maintenance file, once it has loaded."""
+"""The maintenance file once it has loaded, with a profile for each policy."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from queueworker.formats.yamlfile import Location
 from queueworker.kube.objects import Obj, labels_of
@@ -12,11 +13,16 @@ from ..checks.requested import Requested
 from ..languages.expressions import Expression
 from ..notify.schedules import Schedule
 from ..plugin import Check, Notifier, Step
-from ..record import IN_MAINTENANCE, REQUIRED, STATES, profiles_named
+from ..policy import times
+from ..policy.spec import Policy
+from ..record import IN_MAINTENANCE, REQUIRED, STATES, NodeRecord, profile_label, profiles_named
 from ..settings import Guard, Settings
 from ..triggers import AlterAnnotation, AnyTrigger, Eviction, RunOnNode
 
 C = TypeVar("C", bound=Check)
+
+MAX_NOT_READY = "maintenance.maxNotReady"  # No expression can use this name, because of its dot.
+REQUEUE = 300  # Where no file gives `intervals.requeue`.
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,9 @@ class Transition:
     at: Location  # It stands here in the file.
     interrupts: bool = False
     also: tuple[str, ...] = ()  # Checks that the settings add to its own.
+    # Only a policy's transitions have these two.
+    if_requested: bool | None = None  # It exists only for nodes that are requested, or only for the others.
+    says: str = ""  # Why it calls a visit off.
 
     @property
     def names(self) -> list[str]:
@@ -49,7 +58,7 @@ EMPTY: Profile = {state: State() for state in STATES}
 
 @dataclass(frozen=True)
 class Config:
-    version: str  # A digest of all in the file that bears on a decision.
+    version: str  # A digest of all in the file that bears on a decision. It is empty if there is no file.
     requeue: float
     label_filter: tuple[str, ...]
     checks: Mapping[str, Check]
@@ -61,6 +70,9 @@ class Config:
     public: Obj  # The file without its secrets, and with its variables filled in.
     settings: Settings
     namespace: str  # Our own pods run here.
+    policies: Mapping[str, Policy] = field(default_factory=dict)  # Oldest first. Each is among the profiles.
+    has_notifiers: bool = True  # Outside our pods they are not known.
+    asks_servers: bool = True  # A forecast does not, and takes their answers to be in favour.
 
     @cached_property
     def group_keys(self) -> list[str]:
@@ -69,7 +81,58 @@ class Config:
         return sorted({key for budget in budgets for key in budget.group_keys})
 
     def profiles_of(self, node: Obj) -> list[str]:
-        return profiles_named(labels_of(node), self.settings.default_profiles)
+        """A profile label goes before any policy, and a policy before the default profiles."""
+        if policy := self.policy_of(node):
+            return [policy]
+        named = profiles_named(labels_of(node), self.settings.default_profiles if self.version else ())
+        return [name for name in named if name not in self.policies]
+
+    def policy_of(self, node: Obj) -> str | None:
+        """A visit is finished under the rules that it began with."""
+        if not self.policies:
+            return None
+        record = NodeRecord.read(node)
+        if record.holds_place or record.chains:
+            held = (
+                record.standing.policy,
+                *record.in_maintenance,
+                *(record.place.profiles if record.place else ()),
+            )
+            return next((name for name in held if name in self.policies), None)
+        return None if profile_label(labels_of(node)) else next(self.selecting(node), None)
+
+    def selecting(self, node: Obj) -> Iterator[str]:
+        return (name for name, policy in self.policies.items() if policy.selects(node))
+
+    def chat(self, profile: str) -> list[str]:
+        """Give the notifiers that hear our own messages about a profile."""
+        if policy := self.policies.get(profile):
+            return [name for name in dict.fromkeys(policy.spec.notify) if name in self.notifiers]
+        states = self.profiles.get(profile)
+        return list(dict.fromkeys(states[IN_MAINTENANCE].notify)) if states else []
+
+    def next_window(self, policy: str, now: datetime) -> tuple[datetime, datetime | None]:
+        windows = next(iter(self.checks_in(policy, times.Windows).values()), None)
+        return times.next_window(
+            windows, next(iter(self.checks_in(policy, times.NoFreeze).values()), None), now
+        )
+
+    def in_favour(self, profile: str, check: str) -> bool | None:
+        """Give the answer with which a check lets a node in and keeps it there, if it has a say in that."""
+        return self._favours.get((profile, check))
+
+    @cached_property
+    def _favours(self) -> dict[tuple[str, str], bool]:
+        found: dict[tuple[str, str], bool] = {}
+        ways = [
+            (p, STATES.index(way.next) > STATES.index(state), state, way)
+            for p, state, way in self.transitions()
+        ]
+        for profile, advances, state, way in sorted(ways, key=lambda each: not each[1]):
+            if advances or way.interrupts or state != IN_MAINTENANCE:
+                for name in way.check.names:
+                    found.setdefault((profile, name), advances != (name in way.check.negated))
+        return found
 
     def way_in(self, profile: str, transition: Transition) -> list[str]:
         """The triggers that run once a transition has won."""
@@ -88,7 +151,14 @@ class Config:
 
     def checks_in(self, profile: str, kind: type[C]) -> dict[str, C]:
         """Give the checks of one type that a profile uses."""
-        return {name: c for name, c in self._used.get(profile, {}).items() if isinstance(c, kind)}
+        if (profile, kind) not in self._by_kind:
+            used = self._used.get(profile, {})
+            self._by_kind[profile, kind] = {name: c for name, c in used.items() if isinstance(c, kind)}
+        return self._by_kind[profile, kind]
+
+    @cached_property
+    def _by_kind(self) -> dict[tuple[str, type], dict[str, Any]]:
+        return {}
 
     @cached_property
     def _used(self) -> dict[str, dict[str, Check]]:

@@ -11,7 +11,8 @@ from queueworker import logs
 from queueworker.contract import Files, InForce, Validation
 from queueworker.errors import UsageError
 from queueworker.formats import yamlfile
-from queueworker.kube.objects import digest
+from queueworker.kube.objects import digest, name_of
+from ..policy import manifests
 from ..settings import Settings
 from . import loader
 from .config import Config
@@ -37,6 +38,8 @@ class ConfigFile(Files):
 
     def in_force(self) -> InForce:
         """A role starts even on a file that is refused, so that it can say why, and wait for the edit."""
+        if not self._settings.file:
+            return InForce()
         if not (self.has_loaded or self.refusal):
             try:
                 _ = self.config
@@ -91,15 +94,15 @@ class ConfigFile(Files):
     def validate(self, found: Validation, given: Path | None) -> None:
         if path := given or self._settings.file:
             found.files.append(str(path))
-            loaded = loader.load(yamlfile.read_bytes(path), str(path), self._settings)
+            documents = yamlfile.parse_all(content := yamlfile.read_bytes(path), str(path))
+            if given and manifests.are_manifests(documents):
+                policies, findings = manifests.read(documents)
+                found.findings += findings
+                found.policies += map(name_of, policies)
+                return
+            loaded = loader.load(content, str(path), self._settings)
             found.findings += loaded.findings
             found.profiles += loaded.config.profiles if loaded.config else ()
-
-    def pause_names(self) -> list[str] | None:
-        try:
-            return list(self.config.profiles)
-        except UsageError:  # A broken file must not stand in the way of a pause.
-            return None
 
     def _read(self) -> bytes | str:
         """The content, or why there is none."""

@@ -23,7 +23,7 @@ from ..record import IN_MAINTENANCE, STATES
 from ..settings import Settings
 from ..triggers import RunOnNode
 from . import locks, public
-from .config import EMPTY, Config, Profile, State, Transition
+from .config import EMPTY, MAX_NOT_READY, REQUEUE, Config, Profile, State, Transition
 from .pitfalls import pitfalls
 from .registry import BUILT_IN, plugin_class
 from .variables import Variables
@@ -32,7 +32,6 @@ S = TypeVar("S", bound=Section)
 T = TypeVar("T")
 
 _TOP_LEVEL = ("intervals", "dashboard", "instances", "profiles")
-_MAX_NOT_READY = "maintenance.maxNotReady"  # No expression can use this name, because of its dot.
 
 
 class _Intervals(Section):
@@ -98,7 +97,9 @@ class _Loader:
         data = self._mapping(data, (), *_TOP_LEVEL, *self._variables.used, *anchors)
         for location in self._document.repeated:
             self._error(location, "written twice; keep one")
-        intervals = self._section(_Intervals, data.get("intervals"), ("intervals",))
+        is_for_policies = "instances" in data and not data.keys() & {"profiles", "intervals"}
+        given = {"requeue": REQUEUE} if is_for_policies else data.get("intervals")
+        intervals = self._section(_Intervals, given, ("intervals",))
         dashboard = self._section(_Dashboard, data.get("dashboard"), ("dashboard",))
         instances = self._mapping(data.get("instances"), ("instances",), *BUILT_IN)
         for kind in BUILT_IN:
@@ -115,8 +116,8 @@ class _Loader:
         if not (intervals and dashboard):
             return None
         if max_not_ready is not None:
-            self._instances["check"][_MAX_NOT_READY] = HealthyFleet(percent=max_not_ready)
-            self._type_names[_MAX_NOT_READY] = "setting"
+            self._instances["check"][MAX_NOT_READY] = HealthyFleet(percent=max_not_ready)
+            self._type_names[MAX_NOT_READY] = "setting"
         decisive = [instances.get("check"), instances.get("trigger"), data.get("profiles"), max_not_ready]
         return Config(
             version=digest(repr(decisive))[:12],
@@ -131,6 +132,7 @@ class _Loader:
             public=public.as_literal(public.without_secrets(data)),
             settings=settings,
             namespace=namespace,
+            has_notifiers=not self._stand_ins,
         )
 
     def secure(self, config: Config) -> None:
@@ -193,7 +195,7 @@ class _Loader:
         negated = [self._instances["check"].get(name) for name in check.negated] if check else []
         releases = target not in at and any(isinstance(each, Requested) for each in negated)
         enters = target == IN_MAINTENANCE and target not in at
-        also = (_MAX_NOT_READY,) if enters and self._settings.max_not_ready is not None else ()
+        also = (MAX_NOT_READY,) if enters and self._settings.max_not_ready is not None else ()
         interrupts = flags.interrupts or releases
         return Transition(check, target, triggers, at, interrupts, also) if check and target else None
 

@@ -35,6 +35,7 @@ def request(winner: Ruling, judged: Iterable[Ruling]) -> Obj:
         "index": now.rules.transitions.index(winner.transition),
         "results": {name: verdict.passed for name, verdict in verdicts.items()},
         "rules": now.config.version,
+        "policy": now.policy and now.policy.version,
     }
 
 
@@ -42,6 +43,9 @@ def recheck(config: Config, view: View, node: Obj, admission: Obj) -> list[Obj]:
     """Raise Refused, or give the Leases to claim. Checks that are no budgets keep the worker's answers."""
     if admission["rules"] != config.version:
         raise Refused("rules", "the maintenance file changed meanwhile")
+    policy = config.policies.get(admission["profile"])
+    if admission.get("policy") != (policy and policy.version):
+        raise Refused("rules", "the policy changed meanwhile")
     stored, entry = Draft.of(node), ProfileState(admission["since"], admission["state"], admission["state"])
     now = Situation(config, view, stored, {}, stored, admission["profile"], entry)
     transition, results = now.rules.transitions[admission["index"]], admission["results"]
@@ -65,6 +69,6 @@ def _rivals(now: Situation, transition: Transition) -> list[Transition]:
         return []  # An interrupt is judged without the transitions before it.
     return [
         rival
-        for rival in now.config.rivals(now.profile, now.entry.current, transition)
+        for rival in now.open_ways(now.config.rivals(now.profile, now.entry.current, transition))
         if rival.next != IN_MAINTENANCE and any(now.config.checks[name].is_budget for name in rival.names)
     ]

@@ -1,6 +1,7 @@
 """Guards that look at a drain before it begins: whether it would be held, and whether it could end at all."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from queueworker.contract import Query, label_tag
 from queueworker.kube import disruptions
@@ -56,6 +57,15 @@ def not_blocked_or_last(now: Situation) -> Hold | None:
     )
 
 
+def not_given_up(now: Situation) -> Hold | None:
+    """Another try would only move its other pods once more."""
+    if not (now.is_next and now.record.has_given_up) or now.is_a_request or not (cause := blocker(now)):
+        return None
+    remedy = f"it goes by itself once that changes, or {how_to_skip(now.name)}"
+    cause = f"the drain of {now.name} was given up, and is still blocked: {cause}"
+    return Hold("givenUp", cause, Awaited.PERSON, remedy, "drain", changes_in=_PATIENCE)
+
+
 def stepping_back(now: Situation) -> Obj:
     """Give the note of since when the node has let others pass without any of them going."""
     earlier, others = dig(now.notes, BLOCKED_LAST, now.profile), _others(now)
@@ -70,7 +80,8 @@ def _others(now: Situation) -> int:
     tags = [index.in_state(profile, REQUIRED)]
     for wave in config.checks_in(profile, Wave).values():
         tags.append(waves.busy(profile, wave.texts, waves.wave_of(now.node, wave.texts)))
-    for budget in config.checks_in(profile, MaxMaintenance).values():
+    # All of a policy's nodes share its slow start, whatever their zones.
+    for budget in () if now.policy else config.checks_in(profile, MaxMaintenance).values():
         tags += (label_tag(*pair) for pair in budget.group_of(now.node).items())
     query = Query(tuple(dict.fromkeys(tags)), index.blocked(profile), frozenset([now.name]))
     return now.view.select(NODES, query).size
@@ -81,16 +92,31 @@ def _would_be_held(now: Situation) -> str | None:
         return "it is NotReady"
     if awaited := _sorted_pods(now).awaited:
         return f"its drain would wait for {id_of(awaited[0])}"
+    return blocker(now)
+
+
+def blocker(now: Situation) -> str | None:
+    """Say what would keep the drain from ending, until a person steps in."""
+    for pod, trait in _sorted_pods(now).protected[:1]:
+        return f"pod {id_of(pod)} {pods.IN_WORDS[trait]}"
+    seen = set()
     for budget, covered in _budgets(now):
-        if any(disruptions.keeps(budget, pod) for pod in covered):
-            return disruptions.allows_none(id_of(budget))
+        for pod in covered:
+            if disruptions.keeps(budget, pod):
+                return disruptions.allows_none(id_of(budget))
+            if id_of(pod) in seen:
+                return f"pod {id_of(pod)} cannot be evicted: {disruptions.several_select(pod)}"
+            seen.add(id_of(pod))
     return None
 
 
 def _sorted_pods(now: Situation) -> pods.Pods:
     if not (drain := now.config.first_drain(now.profile)):
         return pods.Pods()
-    return pods.sort(now.view.pods_on(now.name), drain, now.view, now.config.namespace, lambda _: False)
+    sort = partial(
+        pods.sort, now.view.pods_on(now.name), drain, now.view, now.config.namespace, lambda _: False
+    )
+    return now.view.once(("sorted pods", now.name, now.profile), sort)
 
 
 def _budgets(now: Situation) -> Iterator[tuple[Obj, list[Obj]]]:

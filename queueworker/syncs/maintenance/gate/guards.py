@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from enum import StrEnum, auto
 
-from queueworker.agent.node_agents import NODE_AGENTS
+from queueworker.agent.node_agents import NODE_AGENTS, REBOOT
 from queueworker.contract import CONFIG_MAP, Pauses
 from queueworker.formats.times import format_duration
 from queueworker.kube.objects import CONFIG_MAPS, NODES, dig, uid_of
@@ -59,7 +59,7 @@ def one_profile_at_a_time(now: Situation) -> Hold | None:
 
 
 def not_in_a_loop(now: Situation) -> Hold | None:
-    if not (rest := loops.rest(now)):
+    if not (rest := loops.rest(now)) or now.is_a_request:
         return None
     cause = (
         f"Profile {now.profile} of {now.name} came back and was due again at once, "
@@ -71,7 +71,7 @@ def not_in_a_loop(now: Situation) -> Hold | None:
 
 def not_repeating(now: Situation) -> Hold | None:
     orders = now.record.standing.orders
-    if len(orders) < MOST_ORDERS or not now.config.orders(now.profile):
+    if len(orders) < MOST_ORDERS or not now.config.orders(now.profile) or now.is_a_request:
         return None
     if (left := _DAY - (now.view.now - orders[-MOST_ORDERS]).total_seconds()) <= 0:
         return None
@@ -82,9 +82,13 @@ def not_repeating(now: Situation) -> Hold | None:
 
 def host_obeys(now: Situation) -> Hold | None:
     """A drain is in vain if the order behind it cannot be carried out."""
-    if not (now.config.orders(now.profile) and now.view.installed(NODE_AGENTS)):
+    if now.is_a_request or not (now.config.orders(now.profile) and now.view.installed(NODE_AGENTS)):
         return None
-    if not (problem := dig(agent_of(now.stored.node, now.view), "status", "hostProblem")):
+    status = dig(agent_of(now.stored.node, now.view), "status") or {}
+    problem = status.get("hostProblem")
+    if now.policy and REBOOT not in status.get("actions", [REBOOT]) and status.get("rebootRequired"):
+        problem = problem or "it has no way to reboot; start it with --host-bus, or --action reboot=COMMAND"
+    if not problem:
         return None
     cause = f"{now.name} is not drained, since its agent cannot act: {problem[:500]}"
     return Hold("host", cause, Awaited.PERSON, stall="agent", warning="AgentCannotAct")
@@ -166,6 +170,7 @@ GUARDS: list[tuple[Ask, set[Deed]]] = [
     (of_a_visit("controlPlane", others.control_plane), {Deed.ENTER, Deed.GO_ON, Deed.ORDER}),
     (of_a_visit("nowhereToGo", drainable.somewhere_to_go), {Deed.ENTER}),
     (of_a_visit("blockedLast", drainable.not_blocked_or_last), {Deed.ENTER}),
+    (drainable.not_given_up, {Deed.ENTER}),
     (of_a_visit("window", windows.still_allowed), {Deed.EVICT, Deed.ORDER}),
     (agent_is_there, {Deed.ORDER}),
     (is_the_same_node, {Deed.EVICT, Deed.ORDER, Deed.HAND_OVER}),

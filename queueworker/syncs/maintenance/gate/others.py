@@ -1,18 +1,18 @@
 """Guards about other nodes: the control plane, halts, and earlier waves."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from queueworker.agent.node_agents import NODE_AGENTS, seconds_left
-from queueworker.contract import View, scope_of
+from queueworker.contract import scope_of
 from queueworker.kube.objects import NODES, Obj, dig, is_ready, name_of
 from queueworker.kube.scheduling import is_cordoned
 from .. import pods
-from ..checks.rollouts import Wave, halt_by, halt_by_failure
-from ..checks.skips import how_to_skip, not_skipped, skip_of
+from ..checks.expedites import expedite_of
+from ..checks.halts import halting_tags, halts
+from ..checks.rollouts import Wave
+from ..checks.skips import how_to_skip, skip_of
 from ..holds import Awaited, Hold
-from ..plugin import Step, ask
-from ..record import NEVER, OPERATIONAL, NodeRecord, ProfileState, index, stubs, waves
+from ..record import NodeRecord, index, waves
 from .situation import Situation
 
 _LOOK_EVERY = 5  # Pods are not watched.
@@ -56,50 +56,32 @@ def _trouble_with(master: Obj, now: Situation, is_inside: bool) -> tuple[str, st
 
 
 def not_halted(now: Situation) -> Hold | None:
+    """A policy's requests go ahead all the same. They run nothing on the node."""
     view, profile = now.view, now.profile
+    if now.is_a_request:
+        return None
     halt = view.once(("halt", profile), lambda: next(halts(view, profile), None))
     return halt and replace(halt, name="halt", wakes_on=halting_tags(profile))
-
-
-def halts(view: View, profile: str) -> Iterator[Hold]:
-    yield from (halt_by_failure(view, name, profile) for name in not_skipped(view, index.failed(profile)))
-    for stub, node in stubs.stray_stubs(view, profile):
-        if not node:
-            name = stub["data"]["node"]
-            halt = halt_by(
-                name, profile, f"{name} is lost: its Node was deleted before it had been seen to work"
-            )
-            yield replace(halt, remedy=f"find out why, and then {how_to_skip(name)} lets the others go on")
-    for name in not_skipped(view, index.unwell(profile)):
-        yield halt_by(name, profile, f"{name} is NotReady, and has not finished its soak")
-
-
-def halting_tags(profile: str) -> tuple[str, ...]:
-    return index.failed(profile), index.unwell(profile), index.needed_back(profile), stubs.stubs_of(profile)
 
 
 def no_paused_node_ahead(now: Situation) -> Hold | None:
     """A wave counts the nodes that wait, and a paused node never gets as far as waiting."""
     config, view = now.config, now.view
     paused = [scope.removeprefix("node.") for scope in view.pauses.all if scope.startswith("node.")]
-    for wave in config.checks_in(now.profile, Wave).values() if paused else ():
+    if not paused or now.is_a_request or expedite_of(view, now.node):
+        return None
+    for wave in config.checks_in(now.profile, Wave).values():
         for node in filter(None, view.get_all(NODES, paused)):
             is_ahead = waves.wave_of(node, wave.texts) < waves.wave_of(now.node, wave.texts)
-            if is_ahead and _is_due(node, now) and not skip_of(view, name := name_of(node)):
+            if (
+                is_ahead
+                and now.profile in config.profiles_of(node)
+                and now.of_another(node).is_due
+                and not skip_of(view, name := name_of(node))
+            ):
                 resume = view.pauses.all[scope_of("node", name)].command_to_resume
                 remedy = f"`{resume}` lets it go, and {how_to_skip(name)} lets the others pass"
                 return Hold(
                     "wave", f"{name}, of an earlier wave, is due but paused", Awaited.PERSON, remedy, "wave"
                 )
     return None
-
-
-def _is_due(node: Obj, now: Situation) -> bool:
-    config, record = now.config, NodeRecord.read(node)
-    entry = record.profiles.get(now.profile) or ProfileState(NEVER, OPERATIONAL, OPERATIONAL)
-    step = Step(node, record, now.profile, entry, now.view)
-    ways = (way for way in config.profiles[now.profile][OPERATIONAL].transitions if way.next != OPERATIONAL)
-    answers = (
-        (way, {name: ask(config.checks[name], step).passed for name in way.check.names}) for way in ways
-    )
-    return now.profile in config.profiles_of(node) and any(way.check.holds(each) for way, each in answers)

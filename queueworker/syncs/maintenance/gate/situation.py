@@ -1,15 +1,18 @@
 """What a decision about a node goes by."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 from queueworker.contract import Key, Obstacle, View, scope_of
 from queueworker.kube.objects import Obj, name_of
-from ..file.config import EMPTY, Config, State
-from ..plugin import Step
-from ..record import IN_MAINTENANCE, Chain, Draft, NodeRecord, ProfileState
+from ..checks.clock import Wait
+from ..checks.expedites import expedite_of
+from ..file.config import EMPTY, Config, State, Transition
+from ..plugin import Step, Verdict, ask
+from ..policy.spec import Policy
+from ..record import IN_MAINTENANCE, NEVER, OPERATIONAL, Chain, Draft, NodeRecord, ProfileState
 from ..settings import NAME, PAUSE_KIND
 
 
@@ -79,10 +82,61 @@ class Situation(Inputs):
         return self.config.profiles[self.profile][self.entry.current]
 
     @property
+    def policy(self) -> Policy | None:
+        return self.config.policies.get(self.profile)
+
+    @cached_property
+    def is_a_request(self) -> bool:
+        """Someone asks for the node, under a policy."""
+        return bool(self.policy) and self.ask(f"{self.profile}/requested").passed
+
+    @property
+    def has_work(self) -> bool:
+        """Its policy has something to do on the node, whether or not it is also requested."""
+        return self._leads_on(way for way in self._from_operational if not way.if_requested)
+
+    @property
+    def is_due(self) -> bool:
+        return self._leads_on(self.open_ways(self._from_operational))
+
+    @property
+    def _from_operational(self) -> list[Transition]:
+        return self.config.profiles[self.profile][OPERATIONAL].transitions
+
+    def _leads_on(self, ways: Iterable[Transition]) -> bool:
+        onward = (way.check for way in ways if way.next != OPERATIONAL)
+        return any(check.holds({name: self.ask(name).passed for name in check.names}) for check in onward)
+
+    def open_ways(self, ways: Iterable[Transition]) -> list[Transition]:
+        return [way for way in ways if way.if_requested is None or way.if_requested == self.is_a_request]
+
+    def ask(self, name: str) -> Verdict:
+        """Ask one of the profile's checks, unless something has set it aside."""
+        config, check = self.config, self.config.checks[name]
+        if (favour := config.in_favour(self.profile, name)) is not None:
+            if check.is_lifted_by_expedite and (expedite := expedite_of(self.view, self.node)):
+                return Verdict(favour, {"expeditedBy": expedite.by})
+            if check.asks_a_server and not (check.is_budget or config.asks_servers):
+                return Verdict(favour, {"assumed": True})
+            # The admission itself has used these up, so they say nothing against the visit.
+            if (
+                self.policy
+                and self.entry.current == IN_MAINTENANCE
+                and (check.is_budget or isinstance(check, Wait))
+            ):
+                return Verdict(favour)
+        return ask(check, self.step)
+
+    def of_another(self, node: Obj) -> "Situation":
+        stored = Draft.of(node)
+        entry = stored.record.profiles.get(self.profile) or ProfileState(NEVER, OPERATIONAL, OPERATIONAL)
+        return Situation(self.config, self.view, stored, {}, stored, self.profile, entry)
+
+    @property
     def pause_scope(self) -> str:
         return scope_of(PAUSE_KIND, self.profile)
 
-    @property
+    @cached_property
     def step(self) -> Step:
         """The part of the situation that checks, triggers and notifiers may see."""
         return Step(self.node, self.record, self.profile, self.entry, self.view, self.in_maintenance)

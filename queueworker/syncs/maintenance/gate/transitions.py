@@ -11,7 +11,7 @@ from queueworker.kube.objects import Obj, dig
 from ..checks.rollouts import RolloutCheck
 from ..file.config import Transition
 from ..holds import Awaited, Hold
-from ..plugin import Verdict, ask
+from ..plugin import Verdict
 from ..record import IN_MAINTENANCE, REQUIRED, STATES
 from .guards import Deed, holds_before
 from .situation import Situation
@@ -131,10 +131,10 @@ class Ruling(NamedTuple):
 
 def judge(now: Situation, ways: Iterable[Transition], known: Verdicts | None = None) -> list[Ruling]:
     """Run each check once, unless its verdict is `known`."""
-    verdicts, step, rulings = dict(known or {}), now.step, []
+    verdicts, rulings = dict(known or {}), []
     for transition in ways:
         for name in transition.names:
-            verdicts[name] = verdicts.get(name) or ask(now.config.checks[name], step)
+            verdicts[name] = verdicts.get(name) or now.ask(name)
         rulings.append(Ruling(now, transition, {name: verdicts[name] for name in transition.names}))
     return rulings
 

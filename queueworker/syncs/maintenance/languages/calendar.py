@@ -3,13 +3,14 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import date, time
+from datetime import date, time, timedelta
 from typing import NamedTuple
 
 from queueworker.errors import did_you_mean
 
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_WEEKS = {"first": 0, "second": 1, "third": 2, "fourth": 3, "last": -1}
 _DASH = r"\s*(?:[-\u2013]|\.\.|\bto\b)\s*"
 _TIME = re.compile(r"([0-9]{1,2})(?::([0-5][0-9])(?::([0-5][0-9]))?)? ?(?:([ap])\.?m\.?)?", re.IGNORECASE)
 _DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}|[a-z]+\.? +[0-9]{1,2}|[0-9]{1,2}\.? +[a-z]+"
@@ -26,6 +27,27 @@ class Days(NamedTuple):
         if self.first <= self.last:
             return self.first <= own <= self.last
         return own >= self.first or own <= self.last  # It runs across the turn of the year.
+
+
+class Weekday(NamedTuple):
+    day: int  # Monday is 0.
+    week: int | None = None  # It is only this one of its month, counted from 0. The last is -1.
+
+    def is_on(self, day: date) -> bool:
+        is_last = (day + timedelta(days=7)).month != day.month
+        return day.weekday() == self.day and (
+            self.week in (None, (day.day - 1) // 7) or (self.week == -1 and is_last)
+        )
+
+
+def days_of_the_week(text: str) -> frozenset[Weekday]:
+    """Read `Mon-Thu`, `sat,sun`, `second Tue` or `last Sun`."""
+    found: set[Weekday] = set()
+    for part in text.split(","):
+        first, _, rest = part.strip().partition(" ")
+        week = _WEEKS.get(first.lower())
+        found |= {Weekday(day, week) for day in weekdays(part if week is None else rest)}
+    return frozenset(found)
 
 
 def weekdays(text: str) -> list[int]:

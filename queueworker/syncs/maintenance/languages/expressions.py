@@ -14,7 +14,8 @@ _Term = Callable[[Values], float]
 _Level = Mapping[str, Callable[[float, float], float]]
 
 NAME = r"[^\W\d]\w*"
-_TOKEN = re.compile(rf"{NAME}|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|&&|\|\||[<>=!]=|\S")
+CHECK_NAME = rf"[a-z0-9][-a-z0-9.]*/{NAME}|{NAME}"  # A policy's own checks begin with its name.
+_OTHER_TOKENS = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|&&|\|\||[<>=!]=|\S"
 
 # Loosest first.
 _LOGIC: list[_Level] = [{"||": lambda a, b: bool(a or b)}, {"&&": lambda a, b: bool(a and b)}]
@@ -42,7 +43,8 @@ class Expression:
         self._negating = False
         self._arithmetic = arithmetic
         self._levels = _LOGIC + _ARITHMETIC if arithmetic else _LOGIC
-        self._tokens: list[str] = _TOKEN.findall(text)[::-1]
+        self._name = NAME if arithmetic else CHECK_NAME
+        self._tokens: list[str] = re.findall(f"{self._name}|{_OTHER_TOKENS}", text)[::-1]
         if len(self._tokens) > MAX_TOKENS:
             raise ValueError(f"the expression has more than {MAX_TOKENS} names and operators")
         self._term = self._binary(0, 0)
@@ -87,7 +89,7 @@ class Expression:
         if self._arithmetic and (literal := self._take(r"true|false|\.?\d.*")):
             number = float({"true": 1, "false": 0}.get(literal, literal))
             return lambda _: number
-        if name := self._take(NAME):
+        if name := self._take(self._name):
             if name not in self.names:
                 self.names.append(name)
             if self._negating:

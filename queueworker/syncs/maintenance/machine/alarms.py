@@ -21,7 +21,7 @@ def overdue(inputs: Inputs, record: NodeRecord) -> Iterator[Intent]:
     ]
     if not (times and record.holds_place):
         return
-    if (left := limit - (inputs.view.now - min(times)).total_seconds()) >= 0:
+    if (left := limit - record.seconds_since(min(times), inputs.view.now)) >= 0:
         yield Timer(left)
     else:
         dead = "" if is_ready(inputs.stored.node) else ", and is NotReady"
@@ -33,7 +33,12 @@ def without_a_profile(inputs: Inputs) -> Iterator[Intent]:
     """A file whose reboot profiles no node has would do nothing, and nobody would notice."""
     config, view = inputs.config, inputs.view
     rebooting = [name for name in config.profiles if config.checks_in(name, RebootRequired)]
-    if not rebooting or set(rebooting) & set(inputs.active) or not view.installed(NODE_AGENTS):
+    if (
+        not rebooting
+        or config.policies
+        or set(rebooting) & set(inputs.active)
+        or not view.installed(NODE_AGENTS)
+    ):
         return
     is_due = dig(agent_of(inputs.stored.node, view), "status", "rebootRequired")
     if is_due and not any(view.count(NODES, index.member(name)) for name in rebooting):

@@ -17,10 +17,11 @@ from queueworker.contract import (
 )
 from queueworker.formats.words import sentence
 from queueworker.kube.objects import CONFIG_MAPS, Obj, id_of, uid_of
+from ..checks.halts import halting_tags
+from ..checks.halts import halts as halts_of
 from ..checks.rollouts import RolloutCheck
 from ..checks.skips import skip_of
 from ..file.config import Config
-from ..gate import others
 from ..plugin import Message
 from ..record import IN_MAINTENANCE, index, stubs
 from ..settings import NAME
@@ -38,8 +39,8 @@ def decide(config: Config, view: View, obstacles: Mapping[str, Obstacle]) -> Pla
         found = [verdict.alarm for verdict in verdicts if verdict.alarm and not verdict.passed]
         tags = [tag for verdict in verdicts for tag in verdict.wakes_on]
         if config.guards(profile, "halt"):
-            found += others.halts(view, profile)
-            tags += others.halting_tags(profile)
+            found += halts_of(view, profile)
+            tags += halting_tags(profile)
         halts |= {id_of(stubs.told_halt(config.namespace, profile, str(h))): (profile, str(h)) for h in found}
         soonest = min(
             (verdict.changes_in for verdict in verdicts if verdict.changes_in is not None), default=None
@@ -76,7 +77,7 @@ def _news(
     """Give each halt and each end that the chat has not heard of, with what records that it has."""
     told = {id_of(each): each for each in view.find(CONFIG_MAPS, stubs.TOLD_HALT)}
     for id, (profile, text) in halts.items():
-        if id not in told and config.profiles[profile][IN_MAINTENANCE].notify:
+        if id not in told and config.chat(profile):
             record = Create(
                 CONFIG_MAPS, stubs.told_halt(config.namespace, profile, text), "the halt was told"
             )

@@ -9,7 +9,7 @@ from queueworker.kube.objects import digest, uid_of
 from ..file.config import Config
 from ..gate import Inputs, Situation
 from ..plugin import Message
-from ..record import IN_MAINTENANCE, NEVER, OPERATIONAL, Draft, Notice, parse_time, time_after
+from ..record import NEVER, OPERATIONAL, Draft, Notice, parse_time, time_after
 from ..work import Intent, Note, Timer
 
 _RETRY_AFTER = 5
@@ -59,10 +59,9 @@ def due(now: Situation) -> Messages:
 
 
 def in_our_words(config: Config, id: str, message: Message) -> list[Notify]:
-    """Send a message of our own through the notifiers that the profile has in maintenance."""
-    states = config.profiles.get(message.profile)
+    """Send a message of our own to the profile's chat."""
     found = []
-    for name in dict.fromkeys(states[IN_MAINTENANCE].notify if states else ()):
+    for name in config.chat(message.profile):
         notifier, _ = config.notifiers[name]
         send = partial(notifier.deliver, notifier.in_our_words(message))
         destination = digest(notifier.destination() or name)

@@ -1,20 +1,20 @@
 """Choosing one of a state's transitions, and taking it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from queueworker.contract import Waiter
 from queueworker.kube.objects import labels_of
 from ..checks.agent import ActionFailed, boot_of
 from ..file.config import Transition
 from ..gate import Deed, Ruling, Situation, admissions, drainable, judge, loops, note_answers
-from ..record import IN_MAINTENANCE, THEIRS, Notice, ProfileState, time_after
+from ..holds import Awaited, Hold
+from ..record import IN_MAINTENANCE, REQUIRED, THEIRS, Notice, ProfileState, time_after
 from ..work import Intent, Note, Timer, telling_of
-from . import chains
+from . import chains, lines
 from .phases import Lacking, Phase, Work
 
-_HEAD_START = 10 * 365 * 86400  # A node that someone has asked for stands in line as if it came this early.
+_IN_LINE = Hold("line", "it goes when it is first in line", Awaited.TURN)
 
 
 class Choice(NamedTuple):
@@ -44,40 +44,47 @@ def ways_out(now: Situation, *, interrupts: bool, after_failure: bool = False) -
     on_failure = set(now.config.checks_in(now.profile, ActionFailed) if after_failure else ())
     # An interrupt whose own triggers are still running must not start them again.
     taken = (now.entry.current, now.chain and now.chain.next)
-    ways = [way for way in now.rules.transitions if way.next not in taken]
+    ways = [way for way in now.rules.transitions if way.next not in taken or now.policy]
     return [w for w in ways if (interrupts and w.interrupts) or on_failure & set(w.names) - w.check.negated]
 
 
-def is_asked_to_stay(now: Situation) -> bool:
-    """A new request calls off a way out that has yet to hand the node back."""
-    is_leaving = now.chain and now.chain.next and now.config.is_requested(now.step)
-    return bool(is_leaving) and not any(ruling.passes() for ruling in judge(now, now.rules.transitions))
+def is_asked_to_stay(now: Situation, phase: Phase) -> bool:
+    """A new request calls off a way out that has yet to hand the node back. A policy's work can follow it."""
+    if phase == Phase.ORDERING and not now.policy:
+        return False
+    is_leaving = now.chain and now.chain.next and not now.chain.failed and now.config.is_requested(now.step)
+    ways = now.open_ways(now.rules.transitions)
+    return bool(is_leaving) and not any(ruling.passes() for ruling in judge(now, ways))
 
 
 def choose(now: Situation, transitions: list[Transition], *, interrupting: bool) -> Choice:
     """The first transition that its checks and the guards allow wins."""
-    rulings = judge(now, transitions)
+    rulings = judge(now, now.open_ways(transitions))
     verdicts = {name: verdict for ruling in rulings for name, verdict in ruling.verdicts.items()}
     intents: list[Intent] = [Note(note_answers(now, verdicts))]
-    # A budget's timer wakes only the first in its line, so it is not set here.
-    intents += [Timer(v.changes_in) for name, v in verdicts.items() if not now.config.checks[name].is_budget]
+    # The timers of what nodes wait for together wake only the first in its line, so they are not set here.
+    checks, is_waiting = now.config.checks, now.entry.current == REQUIRED
+    together = {n for n in verdicts if checks[n].is_budget or (is_waiting and checks[n].is_the_same_for_all)}
+    intents += [Timer(verdict.changes_in) for name, verdict in verdicts.items() if name not in together]
     if error := "; ".join(f"{name}: {v.error}" for name, v in verdicts.items() if v.error is not None):
         return _choose_in_spite_of(error, now, Choice(rulings, interrupting, intents))
 
     for position, ruling in enumerate(rulings):
         if ruling.is_ignored:
             continue
-        waiting = list(_waiting_for_others(ruling))
+        waiting = list(lines.waiting_for_others(ruling))
         if Deed.ADVANCE in ruling.deeds and (ruling.passes() or waiting):  # Its own checks let it go.
             ruling = rulings[position] = ruling.guarded()
             intents.append(Note(loops.note(now, is_due=True)))
         if ruling.guard:
-            intents += telling_of(ruling.guard, _in_line_since(now))
+            intents += telling_of(ruling.guard, lines.position(now))
             if ruling.guard.name == drainable.BLOCKED_LAST:
                 intents.append(Note({drainable.BLOCKED_LAST: {now.profile: drainable.stepping_back(now)}}))
             continue
+        if ruling.passes() and (waiting := list(lines.before_its_turn(ruling))):
+            ruling = rulings[position] = ruling._replace(guard=_IN_LINE)
         intents += waiting
-        if ruling.passes():
+        if ruling.passes() and not ruling.guard:
             return Choice(rulings, interrupting, intents, ruling)
     return Choice(rulings, interrupting, intents)
 
@@ -99,21 +106,6 @@ def _choose_in_spite_of(error: str, now: Situation, choice: Choice) -> Choice:
     return choice._replace(intents=[*choice.intents, notice])
 
 
-def _waiting_for_others(ruling: Ruling) -> Iterator[Intent]:
-    """A node stands in line while a way onward is shut, or while a transition that stays keeps it there."""
-    passes = ruling.passes()
-    for name in ruling.lines if ruling.stays or not passes else ():
-        verdict, since = ruling.verdicts[name], _in_line_since(ruling.now)
-        if ruling.stays == passes:
-            yield Waiter(f"{name}={verdict.passed}", verdict.wakes_on, since, verdict.changes_in)
-        if verdict.alarm and not (passes or verdict.passed):
-            yield from telling_of(verdict.alarm)
-
-
-def _in_line_since(now: Situation) -> float:
-    return now.entry.since.timestamp() - (_HEAD_START if now.config.is_requested(now.step) else 0)
-
-
 def take(now: Situation, winner: Ruling, choice: Choice) -> Situation:
     needs_admission = admissions.is_needed(winner)
     # The writer judges one admission for each write, and goes by the labels that are stored. So if this
@@ -130,17 +122,24 @@ def take(now: Situation, winner: Ruling, choice: Choice) -> Situation:
     triggers = chains.way_out(
         now, winner.transition.triggers, winner.transition.next, was_worked_on=was_worked_on
     )
-    if choice.interrupting:
+    visit = now.record.visit_of(now.profile)
+    was_in_vain = winner.transition.says and visit and not (visit.asked_by or visit.has_acted)
+    if choice.interrupting or was_in_vain:
         now = _drop_the_work(now, winner.transition)
     return _run_and_move(_mark_a_foreign_cordon(now), triggers, winner.transition.next)
 
 
 def _drop_the_work(now: Situation, transition: Transition) -> Situation:
     message = f'Profile {now.profile} was interrupted in {now.entry.current} by "{transition.check.text}"'
+    message = (
+        f"The visit under {now.profile} was called off: {transition.says}" if transition.says else message
+    )
     draft = now.draft.keeping(now.record.with_chain(now.profile, None)).because(message)
     failure = now.chain and now.chain.failed
     draft = draft.ending(
-        now.profile, "failed" if failure else "interrupted", failure or transition.check.text
+        now.profile,
+        "failed" if failure else "interrupted",
+        failure or transition.says or transition.check.text,
     )
     return now.on(draft.announcing(Notice("MaintenanceInterrupted", message, "Normal")))
 

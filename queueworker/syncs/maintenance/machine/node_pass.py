@@ -10,13 +10,14 @@ from queueworker.errors import did_you_mean
 from queueworker.kube.events import Event
 from queueworker.kube.objects import Obj, id_of, labels_of, pick, reference_to
 from queueworker.kube.patches import merged
+from ..checks.expedites import expedite_of
 from ..checks.skips import Skip, skip_of
 from ..gate import Inputs
 from ..holds import Hold
 from ..record import IN_MAINTENANCE, OPERATIONAL, Draft, NodeRecord, Notice, logs_details
 from ..settings import NAME
 from ..work import Intent, Note, OpenOrder, Timer, drains, orders, telling_of
-from . import alarms, bookkeeping, conditions, messages, repairs, requests, standing
+from . import alarms, bookkeeping, conditions, membership, messages, repairs, requests, standing
 from .profile_pass import ProfilePass
 from .results import ProfileResult
 
@@ -41,17 +42,27 @@ def decide(inputs: Inputs) -> Plan:
         draft = results[-1].now.draft
 
     news, sent = messages.unsent(inputs)
-    draft = standing.updated(inputs, bookkeeping.completed(inputs, before, draft, results), results, sent)
+    draft = completed(inputs, before, draft, results, sent)
     intents += [*news, *standing.reports(inputs, draft.record), *alarms.without_a_profile(inputs)]
     intents += [*noticed, *(intent for result in results for intent in result.intents)]
     intents += alarms.overdue(inputs, draft.record)
+    if expedite := expedite_of(inputs.view, draft.node):
+        intents.append(Timer((expedite.until - inputs.view.now).total_seconds()))
     intents += [*alarms.silent_agent(inputs), *requests.answers(inputs, draft, results)]
     return _plan(inputs, draft, results, intents)
 
 
+def completed(
+    inputs: Inputs, before: NodeRecord, draft: Draft, results: list[ProfileResult], sent: list[str]
+) -> Draft:
+    """Bring the rest of the record in line with what the profiles have done."""
+    draft = bookkeeping.completed(inputs, before, draft, results)
+    return membership.recorded(inputs, standing.updated(inputs, draft, results, sent))
+
+
 def _skipped(inputs: Inputs, skip: Skip) -> Plan:
     draft, (intents, sent) = standing.skipped(inputs, inputs.stored, skip), messages.unsent(inputs)
-    draft = standing.updated(inputs, bookkeeping.completed(inputs, draft.record, draft, []), [], sent)
+    draft = completed(inputs, draft.record, draft, [], sent)
     intents += [*requests.patches(inputs.view, inputs.name, ("Held", str(skip)))]
     plan = _plan(inputs, draft, [], [*intents, Timer((skip.until - inputs.view.now).total_seconds())])
     details = _details(inputs, []) | {"skipped": f"{skip}; `queueworker skip {inputs.name} --end` ends that"}
@@ -142,6 +153,8 @@ def _details(inputs: Inputs, results: Sequence[ProfileResult]) -> Obj:
         for name in config.profiles_of(node)
         if name not in config.profiles
     ]
+    if expedite := expedite_of(inputs.view, node):
+        details["expedited"] = str(expedite)
     return details | ({"unknownProfiles": unknown} if unknown else {})
 
 

@@ -54,6 +54,9 @@ class ProfilePass:
                 self._now = chains.enter(now)
             case Phase.DRAINING, Drain() as drain:
                 self._follow(drain.look())  # It evicts while the gate allows Deed.EVICT.
+            case Phase.ORDERING | Phase.VERIFYING, _ if moves.is_asked_to_stay(now, self._phase):
+                self._now = now.keeping(now.record.with_chain(now.profile, None), "it is asked for again")
+                return
             case Phase.ORDERING, Order() as order if chains.must_drain_again(now):
                 self._now = chains.drain_again(now, order.chain.triggers, order.chain.next)
             case Phase.ORDERING, Order() as order:
@@ -64,9 +67,6 @@ class ProfilePass:
                 self._follow(order.finish())
             case Phase.FAILED, Order() as order:
                 self._follow(order.fail_or_retry())
-            case Phase.VERIFYING, _ if moves.is_asked_to_stay(now):
-                self._now = now.keeping(now.record.with_chain(now.profile, None), "it is asked for again")
-                return
             case Phase.VERIFYING | Phase.RECOVERING, Wait() as wait:
                 self._follow(wait.look())  # It waits until the gate allows Deed.HAND_BACK, or Deed.LEAVE.
             case Phase.STAYING, _ if chains.must_drain_again(now) and now.record.cordoned:

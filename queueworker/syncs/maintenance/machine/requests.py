@@ -18,7 +18,7 @@ from .results import ProfileResult
 READY = ("InMaintenance", "The node is in maintenance, and stays so until its last request is gone")
 LAPSED = ("Lapsed", "Its duration is over, so the node may be back at work")
 NO_NODE = ("NoSuchNode", "The cluster has no such node")
-NO_PROFILE = ("NoProfile", "It cannot be met: no profile of this node takes requests")
+NO_PROFILE = ("NoProfile", "It cannot be met: no policy or profile of this node takes requests")
 
 
 def patches(view: View, node: str, answer: Answer) -> Iterator[Patch]:

@@ -11,7 +11,7 @@ from ..checks.rollouts import Wave
 from ..checks.skips import Skip
 from ..gate import MOST_ORDERS, Inputs, drainable
 from ..record import (
-    IN_MAINTENANCE,
+    GAVE_UP,
     OPERATIONAL,
     REQUIRED,
     THEIRS,
@@ -41,6 +41,7 @@ _WHAT_TO_DO = {
     "or until `queueworker retry {node}`",
     "skipped": "any cordon stays until `kubectl uncordon {node}`",
     "released by hand": "check its labels",
+    GAVE_UP: "it is back at work and goes last, and `queueworker explain {node}` names what blocks it",
 }
 
 
@@ -100,7 +101,7 @@ def updated(inputs: Inputs, draft: Draft, results: Sequence[ProfileResult], sent
     blocked = {*standing.blocked, *(result.now.profile for result in results if _steps_back(result))}
     orders = {*standing.orders, *(visit.admitted for visit in current if _has_ordered(visit))}
     soaking = {*standing.soaking, *(visit.profile for visit in ended if visit.ended in ("done", "still due"))}
-    bad = [visit for visit in ended if visit.ended in _WHAT_TO_DO and inputs.config.is_visit(visit.profile)]
+    bad = [visit for visit in ended if _what_to_do(visit) and inputs.config.is_visit(visit.profile)]
     news = [*standing.unsent, *(_news_of(inputs, visit) for visit in bad)]
     record = record.with_standing(
         blocked=sorted(blocked & waiting),
@@ -129,9 +130,13 @@ def _has_ordered(visit: Visit) -> bool:
     return any(result.action != "verification" for result in visit.actions or ())
 
 
+def _what_to_do(visit: Visit) -> str:
+    return _WHAT_TO_DO.get(GAVE_UP if visit.end_cause == GAVE_UP else str(visit.ended), "")
+
+
 def _news_of(inputs: Inputs, visit: Visit) -> Unsent:
     text = f"The visit of {inputs.name} for {visit.profile} has ended as {visit.ended}: {visit.end_cause}"
-    remedy = _WHAT_TO_DO[str(visit.ended)].format(node=inputs.name)
+    remedy = _what_to_do(visit).format(node=inputs.name)
     return Unsent(
         id=digest([uid_of(inputs.stored.node), visit.admitted]),
         profile=visit.profile,
@@ -140,7 +145,7 @@ def _news_of(inputs: Inputs, visit: Visit) -> Unsent:
 
 
 def _has_a_chat(inputs: Inputs, news: Unsent) -> bool:
-    return bool((states := inputs.config.profiles.get(news.profile)) and states[IN_MAINTENANCE].notify)
+    return bool(inputs.config.chat(news.profile))
 
 
 def _is_soaking(inputs: Inputs, record: NodeRecord, profile: str) -> bool:
@@ -152,9 +157,8 @@ def _is_soaking(inputs: Inputs, record: NodeRecord, profile: str) -> bool:
 
 
 def _soak_left(inputs: Inputs, record: NodeRecord, profile: str) -> float:
-    """Nobody waits for the last wave, so that has no soak."""
     checks = inputs.config.checks_in(profile, Wave).values()
-    soaks = [wave.soak for wave in checks if waves.wave_of(inputs.stored.node, wave.texts) < len(wave.texts)]
+    soaks = [wave.soak_after(waves.wave_of(inputs.stored.node, wave.texts)) for wave in checks]
     left = max(
         (visit.left for visit in record.visits if visit.profile == profile and visit.left), default=None
     )

@@ -7,7 +7,7 @@ from typing import Any
 from queueworker.kube.objects import Obj, dig
 from ..checks.requested import requests_for, seconds_left
 from ..gate import Inputs, judge
-from ..languages.expressions import NAME
+from ..languages.expressions import CHECK_NAME
 from ..record import OPERATIONAL, REQUIRED, Draft, NodeRecord, Visit, WayIn
 from .phases import Phase, phase_of
 from .results import ProfileResult
@@ -38,7 +38,12 @@ def updated_visits(
 def _beginning(result: ProfileResult) -> dict[str, Any]:
     now = result.now
     known: Obj = {"before": _versions(now.node)}
-    if result.choice and (winner := result.choice.winner) and now.config.is_visit(now.profile):
+    if (
+        result.choice
+        and (winner := result.choice.winner)
+        and now.config.is_visit(now.profile)
+        and not now.policy
+    ):
         rivals = now.config.rivals(now.profile, now.entry.current, winner.transition)
         results = {name: bool(v.passed) for ruling in result.rulings for name, v in ruling.verdicts.items()}
         texts = [rival.check.text for rival in rivals]
@@ -49,6 +54,8 @@ def _beginning(result: ProfileResult) -> dict[str, Any]:
         ]
         known["asked_by"] = ", ".join(spec.get("requestor", "someone") for spec in asked)[:300]
         return known | {"cause": "; ".join(spec.get("reason", "a request") for spec in asked)[:1000]}
+    if now.policy:
+        return known | {"cause": "a reboot is required"}
     ways = [
         way for way in now.config.profiles[now.profile][OPERATIONAL].transitions if way.next != OPERATIONAL
     ]
@@ -56,7 +63,7 @@ def _beginning(result: ProfileResult) -> dict[str, Any]:
         ways = [ruling.transition for ruling in judge(now, ways) if ruling.passes()][:1] or ways
     checks = " || ".join(way.check.text for way in ways)
     return known | {
-        "cause": re.sub(NAME, lambda name: f"{name[0]} ({now.config.type_names[name[0]]})", checks)
+        "cause": re.sub(CHECK_NAME, lambda name: f"{name[0]} ({now.config.type_names[name[0]]})", checks)
     }
 
 
@@ -72,6 +79,12 @@ def _continued(visit: Visit, inputs: Inputs, draft: Draft, result: ProfileResult
         news["phases"] = (visit.phases or {}) | began or None
     if look := result and result.look:
         news["pods"] = list(dict.fromkeys([*(visit.pods or ()), *look.evicted]))[:_MOST_PODS] or None
+        if result and result.now.policy and look.waits_for_pods != bool(visit.waits_for_pods):
+            news |= (
+                {"waits_for_pods": True}
+                if look.waits_for_pods
+                else {"waits_for_pods": None, "waited_until": now}
+            )
         if look.result:
             news["actions"] = [*(visit.actions or ()), look.result][-_MOST_ACTIONS:]
     how, cause = draft.endings.get(visit.profile, (visit.ending, visit.end_cause))
@@ -80,7 +93,7 @@ def _continued(visit: Visit, inputs: Inputs, draft: Draft, result: ProfileResult
         if not how and draft.record.standing.still_due and news.get("actions", visit.actions):
             how, cause = "still due", "its agent asked for another reboot right after this one"
         news |= {"left": now, "ended": how or "done", "end_cause": cause, "after": _versions(draft.node)}
-        news |= {"ending": None, "way_in": None}
+        news |= {"ending": None, "way_in": None, "waits_for_pods": None}
         # Names would make every Node larger for good. They go, unless this write is the first to have them.
         pods = news.get("pods", visit.pods)
         news |= {"evicted": len(pods or ()), "pods": None if pods == visit.pods else pods}

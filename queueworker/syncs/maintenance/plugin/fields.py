@@ -3,6 +3,7 @@
 import re
 from datetime import time
 from typing import Annotated, Any, Literal, TypeVar
+from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
@@ -66,6 +67,13 @@ def _selector(value: object) -> Selector:
     return Selector(as_text(value))
 
 
+def _zone(value: object) -> ZoneInfo:
+    try:
+        return value if isinstance(value, ZoneInfo) else ZoneInfo(as_text(value))
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f'"{value}" is not a time zone: write it like Europe/Berlin') from None
+
+
 def label_value(text: str) -> str:
     if not re.fullmatch(f"({LABEL_VALUE})?", text, re.ASCII):
         raise ValueError(f'"{text}" is not a label value: use up to 63 letters, digits, - _ and .')
@@ -89,8 +97,10 @@ Clock = Annotated[time, PlainValidator(lambda value: calendar.time_of_day(as_tex
 Days = Annotated[calendar.Days, PlainValidator(lambda value: calendar.days(as_text(value)))]
 Template = Annotated[templates.Template, PlainValidator(lambda value: templates.Template(as_text(value)))]
 Effect = Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+Zone = Annotated[ZoneInfo, PlainValidator(_zone)]
+OneSelector = Annotated[Selector, PlainValidator(_selector)]
 # A selector has commas of its own, so text is not split as it is for other lists.
 Selectors = Annotated[
-    tuple[Annotated[Selector, PlainValidator(_selector)], ...],
+    tuple[OneSelector, ...],
     BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
 ]

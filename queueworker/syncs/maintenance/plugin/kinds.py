@@ -58,6 +58,7 @@ class Verdict:
     wakes_on: tuple[str, ...] = ()  # It may change when another node gains or loses one of these tags.
     alarm: Hold | None = None  # If the check is false and in the way, people are told of it in these words.
     claim: Obj | None = None  # This Lease is saved if the transition wins.
+    room: int = 0  # A budget lets this many more nodes go.
     error: str | None = None  # Why the check could not be answered.
 
 
@@ -92,6 +93,10 @@ class Check(Plugin):
     is_budget: ClassVar[bool] = False  # The writer checks a budget again, one node at a time.
     asks_a_server: ClassVar[bool] = False  # A page cannot ask it, and shows its answer from the last pass.
     holds_orders: ClassVar[bool] = False  # If it has admitted a node, it must still allow its orders.
+    is_lifted_by_expedite: ClassVar[bool] = False
+    is_the_same_for_all: ClassVar[bool] = (
+        False  # So only the first of the waiting nodes needs a timer for it.
+    )
     waits_for: ClassVar[Awaited] = Awaited.CHECK  # While it is in the way.
 
     @abstractmethod

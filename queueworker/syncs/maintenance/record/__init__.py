@@ -13,11 +13,13 @@ from .node_record import (
     command_to_drop_place,
     is_written_by_us,
     logs_details,
+    profile_label,
     profiles_named,
     state_label_tag,
     visits_on,
 )
 from .parts import (
+    GAVE_UP,
     OWN_STEPS,
     RECOVER,
     VERIFY,

@@ -13,12 +13,12 @@ def began(request: Obj, tool: str | None) -> Obj:
     who = (
         {"by": spec.get("requestor")} if tool == MANAGER else {"claimed": spec.get("requestor"), "tool": tool}
     )
-    node, lasting = spec["nodeName"], f" for {spec['duration']}" if "type" in spec else ""
+    (what, node), lasting = _about(request), f" for {spec['duration']}" if "type" in spec else ""
     return deed(
         _words_for(request)[0],
         uid_of(request),
         at,
-        f"node {node}{lasting}",
+        what + lasting,
         node,
         cause=spec.get("reason"),
         **who,
@@ -26,8 +26,7 @@ def began(request: Obj, tool: str | None) -> Obj:
 
 
 def ended(request: Obj, **who_and_why: str) -> Obj:
-    node = request["spec"]["nodeName"]
-    return deed(_words_for(request)[1], uid_of(request), utcnow(), f"node {node}", node, **who_and_why)
+    return deed(_words_for(request)[1], uid_of(request), utcnow(), *_about(request), **who_and_why)
 
 
 def retried(node: str, order: str, **who_and_why: str) -> Obj:
@@ -47,4 +46,11 @@ def of_agent(old: Obj | None, new: Obj | None) -> Iterator[Obj]:
 
 
 def _words_for(request: Obj) -> tuple[str, str]:
-    return ("skip", "skip-ended") if "type" in request["spec"] else ("take", "release")
+    kind = request["spec"].get("type", "").lower()
+    return (kind, f"{kind}-ended") if kind else ("take", "release")
+
+
+def _about(request: Obj) -> tuple[str, str]:
+    """Give it in words, and the node's name if it is about one."""
+    node = request["spec"].get("nodeName", "")
+    return f"node {node}" if node else f"nodes {request['spec'].get('nodes')}", node

@@ -10,6 +10,7 @@ from .parts import Visit
 
 BOOK = "visits"
 NODE_IS_GONE = "its Node was deleted"
+_LEFT_OUT = {"due", "admitted", "drained", "left", "way_in", "ending", "waits_for_pods", "waited_until"}
 
 
 def row_of(node: Obj, visit: Visit) -> Obj:
@@ -18,9 +19,7 @@ def row_of(node: Obj, visit: Visit) -> Obj:
     row["waited"] = round((visit.admitted - visit.due).total_seconds(), 1)
     row |= {"drained": round((visit.drained - visit.admitted).total_seconds(), 1)} if visit.drained else {}
     row |= {"until": moment(visit.left)} if visit.left else {}
-    details = visit.model_dump(
-        exclude={"due", "admitted", "drained", "left", "way_in", "ending"}, exclude_defaults=True
-    )
+    details = visit.model_dump(exclude=_LEFT_OUT, exclude_defaults=True)
     return row | details | ({"pods": sorted(visit.pods)} if visit.pods else {})
 
 

@@ -8,7 +8,7 @@ from queueworker.kube.objects import Obj, is_ready, labels_of
 from queueworker.kube.scheduling import is_cordoned, taints_of
 from . import waves
 from .node_record import NodeRecord, profiles_named
-from .parts import RECOVER
+from .parts import RECOVER, Visit
 from .state import IN_MAINTENANCE, STATES
 
 ANY_NODE = "node"
@@ -70,22 +70,57 @@ def unwell(profile: str) -> str:
     return f"unwell:{profile!r}"
 
 
+def under(policy: str) -> str:
+    return f"policy:{policy}"
+
+
+def outranked(policy: str) -> str:
+    """This tags a node that the policy selects, but that belongs to an older one."""
+    return f"outranked:{policy}"
+
+
+def has_work(policy: str) -> str:
+    return f"has-work:{policy}"
+
+
+def working(policy: str) -> str:
+    """This tags a node that is out for the policy's work, and not for a request."""
+    return f"working:{policy}"
+
+
+def done_in(policy: str, rollout: str) -> str:
+    return f"done:{policy}:{rollout}"
+
+
+def drained_in(policy: str, visit: Visit | None = None) -> str:
+    """This tags a node with the seconds of its last drain, latest first. Alone, it is the prefix."""
+    took = f"{waves.countdown(visit.drained)}:{visit.drain_seconds:.0f}" if visit and visit.drained else ""
+    return f"drained:{policy}:{took}"
+
+
 def tags_of(node: Obj, defaults: Sequence[str]) -> Iterator[str]:
     """`defaults` are the profiles of a node that has no profile label."""
     record, labels = NodeRecord.read(node), labels_of(node)
     place, standing = record.place, record.standing
     yield ANY_NODE
-    yield from map(member, profiles_named(labels, defaults))
+    yield from (memberships := _memberships(labels, defaults, standing.policy))
+    yield from _under_a_policy(record, standing.policy) if standing.policy else ()
+    scopes = [*(label_tag(*pair) for pair in labels.items()), *memberships] if _is_out(node, record) else []
     if record.holds_place:
         yield HOLDER
-        admitted_in = [*_scopes(place.labels, defaults), *map(member, place.profiles)] if place else []
-        yield from (within(HOLDER, scope) for scope in _scopes(labels, defaults) + admitted_in)
+        yield from (within(HOLDER, scope) for scope in scopes)
+        if place:
+            admitted_in = [label_tag(*pair) for pair in place.labels.items()] + list(
+                map(member, place.profiles)
+            )
+            admitted_in += _memberships(place.labels, defaults, standing.policy)
+            yield from (within(HOLDER, scope) for scope in admitted_in)
     elif not (is_ready(node) or standing.skipped):
         yield NOT_READY
     if is_available(node):
         yield AVAILABLE
     elif not standing.skipped:
-        yield from (UNAVAILABLE, *(within(UNAVAILABLE, scope) for scope in _scopes(labels, defaults)))
+        yield from (UNAVAILABLE, *(within(UNAVAILABLE, scope) for scope in scopes))
     yield from [SKIPPED] if standing.skipped else waves.tags_of(node, record)
     yield from map(blocked, standing.blocked)
     yield from map(needed_back, standing.soaking)
@@ -108,5 +143,22 @@ def tags_of(node: Obj, defaults: Sequence[str]) -> Iterator[str]:
             yield entering(profile, chain.next)
 
 
-def _scopes(labels: dict[str, str], defaults: Sequence[str]) -> list[str]:
-    return [*(label_tag(*pair) for pair in labels.items()), *map(member, profiles_named(labels, defaults))]
+def _is_out(node: Obj, record: NodeRecord) -> bool:
+    return record.holds_place or not is_available(node)
+
+
+def _memberships(labels: dict[str, str], defaults: Sequence[str], policy: str | None) -> list[str]:
+    return [member(policy), under(policy)] if policy else list(map(member, profiles_named(labels, defaults)))
+
+
+def _under_a_policy(record: NodeRecord, policy: str) -> Iterator[str]:
+    standing, chain = record.standing, record.chains.get(policy)
+    yield from map(outranked, standing.outranks)
+    if standing.done_in:
+        yield done_in(policy, standing.done_in)
+    if standing.has_work:
+        yield has_work(policy)
+        if record.holds_place and (not standing.is_requested or (chain and chain.next)):
+            yield working(policy)
+    drained = [visit for visit in record.visits if visit.profile == policy and visit.drained and visit.left]
+    yield from (drained_in(policy, visit) for visit in drained[-1:])

@@ -6,6 +6,7 @@ Any one makes the node count against the budgets, so that a hand edit never free
 
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from datetime import datetime
 from functools import lru_cache
 from typing import Annotated, NamedTuple, Self, TypeVar
 
@@ -17,7 +18,7 @@ from queueworker.kube.objects import Obj, annotations_of, labels_of, pick
 from queueworker.kube.patches import merged
 from queueworker.kube.scheduling import is_cordoned
 from . import state
-from .parts import Chain, Drained, Place, Standing, Survey, Visit
+from .parts import GAVE_UP, Chain, Drained, Place, Standing, Survey, Visit
 from .state import IN_MAINTENANCE, OPERATIONAL, ProfileState
 
 # These four are those of sapcc/maintenance-controller. People set the first two, and we only read them.
@@ -37,13 +38,16 @@ _STANDING = "queueworker.dev/standing.v1"
 
 ANNOTATIONS = (_STATE, _CHAINS, _PLACE, _CORDON, _DRAINED, _VISITS, _WAVES, _SURVEY, _STANDING)
 _SPOILED = "!"
+LAST = "last: "  # The waves' selectors that begin so come at the end, and make one wave after the rest.
 _VISITS_KEPT = 5
 OURS, THEIRS = "queueworker", "other"
 
 T = TypeVar("T")
 Texts = tuple[bool, str | None, tuple[str | None, ...]]  # The cordon, the state label and the annotations.
 
-_SelectorText = Annotated[str, Field(max_length=2000), AfterValidator(lambda text: Selector(text).text)]
+_SelectorText = Annotated[
+    str, Field(max_length=2000), AfterValidator(lambda text: Selector(text.removeprefix(LAST)) and text)
+]
 _CHAINS_JSON = TypeAdapter(dict[str, Chain])
 _PLACE_JSON = TypeAdapter(Place)
 _VISITS_JSON = TypeAdapter(tuple[Visit, ...])
@@ -82,7 +86,7 @@ class NodeRecord(NamedTuple):
         return is_cordoned(node), labels_of(node).get(_STATE_LABEL), annotations
 
     @classmethod
-    @lru_cache(64)  # A pass reads the same Node several times.
+    @lru_cache(256)  # A pass reads the same Node several times.
     def parse(cls, texts: Texts) -> Self:
         cordoned, label, (data, chains, place, cordoned_by, drained, visits, waves, survey, standing) = texts
         try:
@@ -176,6 +180,16 @@ class NodeRecord(NamedTuple):
         """Give the one that is under way."""
         return next((visit for visit in self.visits if visit.profile == profile and not visit.left), None)
 
+    def seconds_since(self, moment: datetime, now: datetime) -> float:
+        """Give the time that counts against the limits of the visit under way."""
+        visit = next((visit for visit in self.visits if not visit.left), None)
+        return visit.seconds_since(moment, now) if visit else (now - moment).total_seconds()
+
+    @property
+    def has_given_up(self) -> bool:
+        """Its last drain was blocked, and was called off for that."""
+        return bool(self.visits and self.visits[-1].left and self.visits[-1].end_cause == GAVE_UP)
+
     def with_standing(self, **changes: object) -> Self:
         is_known = all(getattr(self.standing, name) == value for name, value in changes.items())
         return self if is_known else self._replace(standing=self.standing.model_copy(update=changes))
@@ -204,8 +218,12 @@ def visits_on(node: Obj | None, unless_as_on: Obj | None = None) -> tuple[Visit,
     return () if text == annotations_of(unless_as_on).get(_VISITS) else _parsed(_VISITS_JSON, text) or ()
 
 
+def profile_label(labels: Mapping[str, str]) -> str | None:
+    return labels.get(_PROFILE_LABEL)
+
+
 def profiles_named(labels: Mapping[str, str], defaults: Iterable[str]) -> list[str]:
-    label = labels.get(_PROFILE_LABEL)
+    label = profile_label(labels)
     return list(dict.fromkeys(label.split("--") if label else defaults))
 
 

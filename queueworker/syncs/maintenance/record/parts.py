@@ -1,6 +1,7 @@
 """The values in our own annotations. Their fields are stored formats, at version 1."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, model_validator
@@ -11,6 +12,8 @@ from queueworker.kube.objects import digest
 from .state import IN_MAINTENANCE, OPERATIONAL, REQUIRED, ProfileState, checked_time
 
 Ending = Literal["done", "interrupted", "failed", "still due", "skipped", "released by hand"]
+
+GAVE_UP = "its drain was blocked for too long"  # A policy's visit may end for this cause.
 
 # We put these two into chains ourselves: wait until the node is well, and until its workloads are back.
 VERIFY, RECOVER = OWN_STEPS = ("(verify)", "(recover)")
@@ -106,6 +109,12 @@ class Standing(_Stored, frozen=True):
     skipped: bool = False
     marks: list[str] = []  # We have added these keys for other controllers, and will remove them.
     unsent: list[Unsent] = []
+    # Watchers read no policy, so the rest is here for the index.
+    policy: str | None = None
+    outranks: list[str] = []  # These younger policies select the node too.
+    has_work: bool = False  # Its policy has work for it, or is still at that.
+    is_requested: bool = False
+    done_in: str | None = None  # The id of the rollout in which its work was done.
 
     @property
     def retry_id(self) -> str:
@@ -148,7 +157,9 @@ class Visit(_Stored, frozen=True):
     evicted: int | None = None
     actions: list[ActionResult] | None = None
     end_cause: str | None = None
-    # These two are not for the history.
+    # The rest is not for the history.
+    waits_for_pods: bool | None = None  # Its policy's `waitForPods` holds the drain, so no time limit runs.
+    waited_until: AwareDatetime | None = None
     way_in: WayIn | None = None
     ending: str | None = None  # How it will have ended, once its workloads are back.
 
@@ -156,5 +167,14 @@ class Visit(_Stored, frozen=True):
     def has_acted(self) -> bool:
         return any(not result.failure for result in self.actions or ())
 
+    @property
+    def drain_seconds(self) -> float | None:
+        return self.seconds_since(self.admitted, self.drained) if self.drained else None
+
+    def seconds_since(self, moment: datetime, now: datetime) -> float:
+        """A wait for `waitForPods` does not count, nor what came before it."""
+        return 0 if self.waits_for_pods else (now - max(moment, self.waited_until or moment)).total_seconds()
+
     def brief(self) -> "Visit":
-        return Visit(**self.model_dump(include={"profile", "due", "admitted", "drained", "left", "ended"}))
+        kept = {"profile", "due", "admitted", "drained", "left", "ended", "asked_by", "waited_until"}
+        return Visit(**self.model_dump(include=kept))

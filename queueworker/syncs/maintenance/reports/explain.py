@@ -26,7 +26,7 @@ class Explainer(NodeReporter):
 
     def explanation(self, details: Obj) -> Iterator[Line]:
         yield from (Line(1, text, "bad") for text in details.get("unknownProfiles", ()))
-        yield from [Line(1, details["skipped"], "warn")] if "skipped" in details else []
+        yield from (Line(1, details[name], "warn") for name in ("skipped", "expedited") if name in details)
         yield from (line for profile in details["profiles"] for line in _profile_lines(profile))
 
 

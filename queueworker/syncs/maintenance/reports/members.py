@@ -1,14 +1,15 @@
 """The nodes of each profile, as their own annotations describe them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
 
 from queueworker.contract import View
-from queueworker.kube.objects import NODES, Obj, labels_of, name_of
-from ..record import NodeRecord, Texts, Visit, profiles_named
+from queueworker.kube.objects import NODES, Obj, name_of
+from ..file.config import Config
+from ..record import NodeRecord, Texts, Visit
 from ..record.state import IN_MAINTENANCE, NEVER, OPERATIONAL, ProfileState
 
 _UNTOUCHED = ProfileState(NEVER, OPERATIONAL, OPERATIONAL)
@@ -22,15 +23,14 @@ class Member(NamedTuple):
     visits: list[Visit]
 
 
-def by_profile(view: View, defaults: Sequence[str]) -> dict[str, list[Member]]:
-    return view.once("members", lambda: _by_profile(view.all(NODES), defaults))
+def by_profile(view: View, config: Config) -> dict[str, list[Member]]:
+    return view.once("members", lambda: _by_profile(view.all(NODES), config))
 
 
-def _by_profile(nodes: Iterable[Obj], defaults: Sequence[str]) -> dict[str, list[Member]]:
+def _by_profile(nodes: Iterable[Obj], config: Config) -> dict[str, list[Member]]:
     found = defaultdict(list)
     for node in nodes:
-        named = profiles_named(labels_of(node), defaults)
-        for profile, record, entry, visits in _memberships(NodeRecord.texts(node), *named):
+        for profile, record, entry, visits in _memberships(NodeRecord.texts(node), *config.profiles_of(node)):
             found[profile].append(Member(name_of(node), node, record, entry, visits))
     return found
 

@@ -1,16 +1,20 @@
 """The whole fleet: rollouts, requests and budgets on the Nodes page, the metrics, and /api/v1/info."""
 
+import time
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import ClassVar
 
 from queueworker.contract import HALTED, Cache, Stall, View
 from queueworker.contract.reporting import FleetReporter, Gauge
-from queueworker.errors import QueueworkerError
+from queueworker.engine.process.context import Context
+from queueworker.errors import QueueworkerError, UsageError
 from queueworker.formats.words import Line
 from queueworker.kube.objects import NODES, Obj, condition_of, dig, labels_of, name_of
+from .. import forecast
 from ..checks import skips
 from ..checks.budgets import MaxMaintenance
+from ..checks.expedites import expedites
 from ..checks.node import HasLabel
 from ..checks.requested import REQUESTS
 from ..file.config import Config
@@ -19,6 +23,8 @@ from ..sync import MaintenanceSync
 from . import members, rollout
 from .summary import Summary
 
+_FORECAST_LASTS = 120
+
 
 class Overview(FleetReporter):
     sync: MaintenanceSync
@@ -26,10 +32,23 @@ class Overview(FleetReporter):
     grouping_labels = (GROUP_BY_PROFILE,)
     document_path = "/api/v1/info"
 
+    _forecast: Obj | None = None
+    _foreseen_at: tuple[object, float] = (None, 0)  # How the fleet stood then, and the time.
+
+    def prepare(self, context: Context) -> None:
+        view = context.view()
+        counts = [view.count(NODES, state_label_tag(name)) for name in (REQUIRED, IN_MAINTENANCE)]
+        gist = [counts, view.ids(NODES, index.HOLDER), list(view.pauses.all), view.count(skips.EXCEPTIONS)]
+        is_stale = gist != self._foreseen_at[0] or time.monotonic() > self._foreseen_at[1] + _FORECAST_LASTS
+        if any(counts) and is_stale:
+            self._foreseen_at = gist, time.monotonic()
+            self._forecast = forecast.share(context, forecast.forecast(context.settings, self.sync, view))
+
     def overview(self, view: View) -> Iterator[Line]:
-        config = self.sync.files.config
+        if not (config := self.sync.config(view)).profiles:
+            return
         for summary in _summaries(config, view):
-            yield from rollout.profile_lines(summary.report(), most=None)
+            yield from rollout.profile_lines(summary.report(self._forecast), most=None)
         yield from _requests(view)
         yield from _budgets(config, view)
 
@@ -37,12 +56,15 @@ class Overview(FleetReporter):
         if off := self.sync.settings.guards_off:
             yield f"these guards are off (maintenance.guardsOff): {', '.join(off)}"
         yield from map(str, skips.standing(view.all(skips.EXCEPTIONS), view.now))
+        yield from map(str, expedites(view))
 
     def marks(self, view: View) -> dict[str, list[str]]:
         holders = view.ids(NODES, index.HOLDER)
         found = {name: sorted({*view.ids(NODES, state_label_tag(name))} - {*holders}) for name in STATES}
-        has_file = self.sync.files.pause_names() is not None
-        summaries = _summaries(self.sync.files.config, view) if has_file else []
+        try:
+            summaries = _summaries(self.sync.config(view), view)
+        except UsageError:
+            summaries = []
         overdue = sorted({name for summary in summaries for name in summary.overdue})
         return found | {IN_MAINTENANCE: holders, "overdue": overdue}
 
@@ -74,7 +96,7 @@ def _budgets(config: Config, view: View) -> Iterator[Line]:
     yield Line(0, "Budgets", "title")
     fleet = {
         profile: [member.node for member in each if profile in config.profiles_of(member.node)]
-        for profile, each in members.by_profile(view, config.settings.default_profiles).items()
+        for profile, each in members.by_profile(view, config).items()
     }
     for name, check in config.checks.items():
         users = [profile for profile in config.profiles if name in config.checks_in(profile, type(check))]
@@ -105,5 +127,5 @@ def _subject_to(budget: str, config: Config, profile: str, nodes: list[Obj]) -> 
 
 
 def _summaries(config: Config, view: View) -> list[Summary]:
-    fleet = sorted(members.by_profile(view, config.settings.default_profiles).items())
+    fleet = sorted(members.by_profile(view, config).items())
     return view.once("summaries", lambda: [Summary(config, view, name, nodes) for name, nodes in fleet])

@@ -1,17 +1,19 @@
 """What `queueworker rollout` says, as JSON and in words."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from queueworker.contract import View
-from queueworker.errors import check_known
+from queueworker.errors import QueueworkerError, check_known
 from queueworker.formats.times import format_duration, timestamp
-from queueworker.formats.words import Line, Tone
+from queueworker.formats.words import Line, Tone, counted
 from queueworker.kube.failures import KubeError
 from queueworker.kube.objects import Obj
 from ..checks import skips
+from ..checks.expedites import expedites
 from ..file.config import Config
+from ..forecast import in_words as forecast_in_words
 from .blockers import blocked
-from .members import by_profile
+from .members import Member, by_profile
 from .summary import Summary
 from .visits import summary_lines
 
@@ -19,14 +21,31 @@ _LISTED = 10
 
 
 def report(
-    config: Config, view: View, profile: str | None = None, *, is_known: bool = False, has_file: bool = True
+    config: Config,
+    view: View,
+    profile: str | None = None,
+    forecast: Callable[[], Obj | None] = lambda: None,
+    *,
+    is_known: bool = False,
+    has_file: bool = True,
 ) -> Obj:
-    fleet = by_profile(view, config.settings.default_profiles)
+    """The forecast is asked for only if there is something to foresee."""
+    fleet = {name: list[Member]() for name in config.policies} | by_profile(view, config)
     if profile is not None:
         check_known("profile", profile, sorted({*config.profiles, *fleet, *[profile] * is_known}))
         fleet = {profile: fleet.get(profile, [])}
     summaries = {name: Summary(config, view, name, members) for name, members in sorted(fleet.items())}
-    found: Obj = {"profiles": [each.report() for each in summaries.values()], "blocked": [], "problems": []}
+    found: Obj = {
+        "blocked": [],
+        "problems": [policy.complaint for policy in config.policies.values() if policy.problems],
+    }
+    try:
+        foreseen = forecast() if any(each.waiting or each.inside for each in summaries.values()) else None
+    except QueueworkerError as error:
+        foreseen = None
+        found["problems"].append(f"there is no forecast: {error}")
+    found["profiles"] = [each.report(foreseen) for each in summaries.values()]
+    found["expedited"] = list(map(str, expedites(view)))
     for each in () if has_file else found["profiles"]:
         each["strays"] = []
     skipped = skips.standing(view.all(skips.EXCEPTIONS), view.now)
@@ -48,6 +67,11 @@ def in_words(report: Obj) -> Iterator[Line]:
     yield from (line for each in report["profiles"] for line in profile_lines(each, _LISTED))
     yield from [Line(0, "Skipped", "title")] if report["skips"] else []
     yield from (Line(1, each["text"], "warn") for each in report["skips"])
+    yield from [Line(0, "Expedited", "title")] if report["expedited"] else []
+    yield from (Line(1, text, "warn") for text in report["expedited"])
+    if "forecast" in report:
+        yield Line(0, "This is a dry run, so no node moves. If it were live:", "title")
+        yield from forecast_in_words(report["forecast"])
     if blocks := report["blocked"]:
         yield Line(0, "Drains that a PodDisruptionBudget would block today", "title")
         for each in blocks[:_LISTED]:
@@ -72,7 +96,9 @@ def profile_lines(each: Obj, most: int | None) -> Iterator[Line]:
         yield Line(1, f"time left: cannot tell yet, as {each['cannotTell']}")
     elif seconds := each["secondsLeft"]:
         rounded = round(seconds / 60) * 60 if seconds > 600 else max(seconds, 1)
-        yield Line(1, f"time left: about {format_duration(rounded)}")
+        assumed = f", assuming {format_duration(a)} a node" if (a := each["assumedSecondsEach"]) else ""
+        but = f", but for {counted(each['neverDone'], 'blocked node')}" * bool(each["neverDone"])
+        yield Line(1, f"time left: about {format_duration(rounded, with_days=True)}{assumed}{but}")
 
 
 def _counts(counts: Obj) -> str:

@@ -3,25 +3,23 @@
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime
 from functools import cached_property
-from statistics import fmean
+from itertools import islice
 
 from queueworker.agent.node_agents import NODE_AGENTS
 from queueworker.contract import View
 from queueworker.errors import QueueworkerError
 from queueworker.formats.times import timestamp
-from queueworker.kube.objects import Obj, name_of, pick
+from queueworker.kube.objects import Obj, dig, name_of, pick
 from ..checks.agent import RebootRequired, trouble_with
-from ..checks.clock import TimeWindow
-from ..checks.node import HasLabel
+from ..checks.expedites import expedite_of
 from ..checks.requested import REQUESTS, seconds_left
 from ..checks.rollouts import NoneOverdue, Wave
 from ..file.config import Config, Transition
 from ..gate import Deed, Situation, holds_before, judge, noted_answers
 from ..holds import Hold
 from ..record import IN_MAINTENANCE, OPERATIONAL, REQUIRED, Draft, Visit, waves
-from . import estimate
 from .members import Member, beginning
 
 _NEXT = 5
@@ -40,6 +38,7 @@ class Summary:
         requested = {each["spec"]["nodeName"] for each in standing}
         self.waiting.sort(key=lambda m: (bool(m.record.standing.blocked), m.entry.since, m.name))
         self.waiting.sort(key=lambda m: (self._waves[m.name], m.name not in requested))
+        self.waiting.sort(key=lambda m: not expedite_of(view, m.node))
 
     @cached_property
     def _unknown(self) -> set[str]:
@@ -54,11 +53,13 @@ class Summary:
     def overdue(self) -> list[str]:
         """The nodes that have been in maintenance for too long, or whose action has failed."""
         limits = [check.after for check in self._config.checks_in(self._profile, NoneOverdue).values()]
-        oldest = self._view.now - timedelta(seconds=min([self._config.settings.overdue_after, *limits]))
+        limit, now = min([self._config.settings.overdue_after, *limits]), self._view.now
         failed = {m.name for m in self.inside if any(chain.failed for chain in m.record.chains.values())}
-        return sorted(failed | {member.name for member in self.inside if member.entry.since < oldest})
+        return sorted(
+            failed | {m.name for m in self.inside if m.record.seconds_since(m.entry.since, now) > limit}
+        )
 
-    def report(self) -> Obj:
+    def report(self, forecast: Obj | None) -> Obj:
         profile, wave, holds = self._profile, self._wave, self._holds()
         by_wave = self._by_wave(self._members)
         strays = [] if profile in self._config.profiles else self._members
@@ -72,8 +73,7 @@ class Summary:
             "overdue": self.overdue,
             "unknownNodes": sorted(self._unknown),
             "holds": [h.as_json() | {"check": h.name, "text": str(h), "passes": h.is_routine} for h in holds],
-            "next": [member.name for member in self.waiting[:_NEXT]],
-            **self._estimate(holds),
+            **self._outlook(holds, forecast),
         }
 
     def _by_wave(self, members: list[Member]) -> dict[int, list[Member]]:
@@ -94,20 +94,22 @@ class Summary:
     def _done_in_this_rollout(self, member: Member) -> list[Visit]:
         return [v for v in member.visits if v.ended == "done" and self._began and v.due >= self._began]
 
-    def _way_in(self) -> Transition | None:
+    def _way_in(self, member: Member) -> Transition | None:
         rules = self._config.profiles.get(self._profile, {})
         ways = (t for name in (REQUIRED, OPERATIONAL) if name in rules for t in rules[name].transitions)
-        return next((transition for transition in ways if transition.next == IN_MAINTENANCE), None)
+        return next(
+            (way for way in self._situation(member).open_ways(ways) if way.next == IN_MAINTENANCE), None
+        )
 
     def _holds(self) -> list[Hold]:
         """Ask the gate what keeps the nodes out that are next. Each hold is given once."""
-        if not (self.waiting and (way := self._way_in())):
+        if not (self.waiting and (way := self._way_in(self.waiting[0]))):
             return []
         first = self.waiting[0]
         holds = list(holds_before(Deed.RUN, self._situation(first)))
         for member in self._by_wave(self.waiting[:_NEXT])[self._waves[first.name]]:
             now = self._situation(member)
-            [ruling] = judge(now, [way])
+            [ruling] = judge(now, [way := self._way_in(member) or way])
             if ruling.errors:  # Where a server cannot be asked, as from a page, the last pass answers.
                 noted = noted_answers(self._view.last_notes(now.key), self._profile)
                 [ruling] = judge(now, [way], {**ruling.verdicts, **pick(noted, *ruling.errors)})
@@ -125,32 +127,33 @@ class Summary:
         now = Situation(self._config, self._view, stored, {}, stored, self._profile, member.entry)
         return replace(now, in_maintenance=bool(member.record.in_maintenance))
 
-    def _estimate(self, holds: list[Hold]) -> Obj:
-        recent = [visit for member in self._members for visit in self._done_in_this_rollout(member)]
-        recent = recent or [visit for m in self._members for visit in m.visits if visit.ended == "done"]
-        seconds, why_not = None, None
+    def _outlook(self, holds: list[Hold], forecast: Obj | None) -> Obj:
+        """The forecast may be a little older than the rest of the report."""
         if not (self.waiting or self.inside):
-            seconds = 0.0
-        elif stuck := [hold.name for hold in holds if not hold.is_routine]:
-            why_not = f"it waits for {', '.join(stuck)}"
-        elif not (recent and (way := self._way_in())):
-            why_not = "no node has finished yet"
-        else:
-            mean = fmean((visit.left - visit.admitted).total_seconds() for visit in recent if visit.left)
-            seconds = self._seconds_left(way, mean)
-            why_not = "its window never opens" if seconds is None else None
-        return {"secondsLeft": seconds and round(seconds, 1), "cannotTell": why_not}
-
-    def _seconds_left(self, way: Transition, visit: float) -> float | None:
-        checks = {name: self._config.checks[name] for name in way.check.names}
-        on_labels = {name: c for name, c in checks.items() if isinstance(c, HasLabel) and not c.is_budget}
-        seconds = 0.0
-        for nodes in self._by_wave(self.inside + self.waiting).values():
-            step = self._situation(nodes[0]).step
-            labels = {name: check.check(step).passed for name, check in on_labels.items()}
-            budgets = estimate.binding(self._config, way, labels) or estimate.binding(self._config, way, {})
-            if self._wave:  # The first wave has done part of its waiting already, and the others have not.
-                seconds += self._wave.soak if seconds else self._wave.check(step).changes_in or 0
-            seconds += estimate.seconds_for(nodes, self._members, budgets, visit, self._view.now)
-        windows = [c for n, c in checks.items() if isinstance(c, TimeWindow) and n not in way.check.negated]
-        return estimate.within_windows(seconds, windows if self.waiting else [], self._view.now)
+            return {"next": [], "secondsLeft": 0.0, "cannotTell": None}
+        own = next(
+            (each for each in dig(forecast, "profiles") or () if each["profile"] == self._profile), None
+        )
+        if not (forecast and own):
+            return {
+                "next": [],
+                "secondsLeft": None,
+                "cannotTell": "there is no recent forecast; `queueworker forecast` makes one",
+            }
+        waiting = {member.name for member in self.waiting}
+        coming = (
+            v["node"] for v in forecast["visits"] if v["profile"] == self._profile and v["node"] in waiting
+        )
+        found = {"next": list(islice(coming, _NEXT)), "secondsLeft": None, "cannotTell": None}
+        if stuck := [hold.name for hold in holds if not hold.is_routine]:
+            return found | {"cannotTell": f"it waits for {', '.join(stuck)}"}
+        if not own["end"]:
+            return found | {"cannotTell": "no visit would end; `queueworker forecast` says why"}
+        seconds = max((datetime.fromisoformat(own["end"]) - self._view.now).total_seconds(), 1)
+        left_out = sum(each["profile"] == self._profile for each in forecast["blocked"])
+        assumed = own["secondsEach"] if own["isAssumed"] else None
+        return found | {
+            "secondsLeft": round(seconds, 1),
+            "assumedSecondsEach": assumed,
+            "neverDone": left_out,
+        }

@@ -18,7 +18,7 @@ from ..record import history, visits_on
 
 GOING_ON = "still in maintenance"
 _VERSIONS = {"kernel": "kernel", "osImage": "os_image", "kubelet": "kubelet", "containerRuntime": "runtime"}
-_STOPS = ("pause", "resume", "halt", "halt-ended", "skip")
+_STOPS = ("pause", "resume", "halt", "halt-ended", "skip", "expedite")
 _LISTED = 20
 
 

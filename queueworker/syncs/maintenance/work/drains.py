@@ -15,6 +15,7 @@ from queueworker.kube.scheduling import CORDON_TAINT, selects, tolerates
 from .. import pods
 from ..checks.skips import how_to_skip
 from ..gate import Deed, Inputs, Situation, hold_before
+from ..gate.windows import WINDOW
 from ..holds import Awaited, Hold
 from ..record import Chain, Draft, Notice, parse_time
 from ..settings import NAME
@@ -58,7 +59,9 @@ class DrainProgress:
 class Drain:
     def __init__(self, now: Situation, chain: Chain, trigger: Eviction) -> None:
         self._now, self._chain, self._trigger = now, chain, trigger
-        self._left = trigger.eviction_timeout - (now.view.now - parse_time(chain.started)).total_seconds()
+        self._left = trigger.eviction_timeout - now.record.seconds_since(
+            parse_time(chain.started), now.view.now
+        )
         self._progress = DrainProgress(chain.started, overdue=self._left < 0)
         self._occasion = f"drain of {now.profile} at {chain.started}"
         self._earlier: Obj = now.notes.get(self._occasion, {})
@@ -82,7 +85,9 @@ class Drain:
         if hold.waits_for == Awaited.PERSON:
             message = f"Evictions for profile {self._now.profile} have stopped: {hold}"
             intents.append(Notice("DrainInterrupted", message))
-        return Look(hold, replace(self._progress, stopped=str(hold)), intents)
+        return Look(
+            hold, replace(self._progress, stopped=str(hold)), intents, waits_for_pods=hold.name == WINDOW
+        )
 
     def _evict(self) -> Look:
         now, view, trigger = self._now, self._now.view, self._trigger
@@ -121,7 +126,11 @@ class Drain:
         intents.append(Timer(_LOOK_EVERY_IF_HELD if is_held else _LOOK_EVERY))
         remedy = f"loosen its budget, or give the node up with {how_to_skip(now.name)}" if blocked else ""
         error = "cannot evict pod {}: {}".format(*min(failed.items())) if failed else None
-        return Look(Hold("drain", progress.remaining, Awaited.NODE, remedy), progress, intents, error=error)
+        hold, is_expected = (
+            Hold("drain", progress.remaining, Awaited.NODE, remedy),
+            len(found.awaited) > len(found.protected),
+        )
+        return Look(hold, progress, intents, error=error, waits_for_pods=is_expected)
 
     def _may_be_forced(self, pod: Obj) -> bool:
         """`forceEviction` deletes a pod that is still terminating a whole grace period late."""

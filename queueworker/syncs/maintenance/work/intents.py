@@ -50,6 +50,7 @@ class Look(NamedTuple):
     intents: Sequence[Intent] = ()
     chain: Chain | None = None  # If this is set, it replaces the chain on the Node.
     cause: str | None = None  # The journal gives this as the cause of that, or of the end of the work.
-    evicted: Sequence[str] = ()  # This and the next are for the visit's record.
+    evicted: Sequence[str] = ()  # This and the next two are for the visit's record.
     result: ActionResult | None = None
+    waits_for_pods: bool = False
     error: str | None = None  # If this is set, the profile's pass fails, and is tried again with a backoff.

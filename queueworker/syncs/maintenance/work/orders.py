@@ -17,6 +17,7 @@ from queueworker.kube.objects import NODES, Obj, dig, digest, is_ready, name_of,
 from queueworker.kube.patches import merged
 from ..checks.agent import FIND_THE_AGENT, agent_of
 from ..gate import PAUSE, Deed, Situation, hold_before
+from ..gate.windows import WINDOW
 from ..holds import Awaited, Hold
 from ..record import ActionResult, Chain, NodeRecord, Notice, parse_time, time_after
 from ..settings import NAME, PAUSE_KIND
@@ -24,7 +25,7 @@ from ..triggers import RunOnNode
 from .intents import Intent, Look, OpenOrder, Timer
 
 _LOOK_EVERY = 1  # This is how soon a pause withdraws an order.
-_SHOULD_START_WITHIN = 10
+_SHOULD_START_WITHIN = 30  # The agent may be in the middle of a slow look at its sentinel.
 _OUTPUT_OF_A_SUCCESS = 200  # Characters. After a failure, the history keeps all that the agent has.
 
 
@@ -141,7 +142,9 @@ class Order:
                 intents.append(Notice("ActionHeldBack", f"The action {action} waits: {hold}"))
             if hold.changes_in:  # That may take all day, and no order is open that a pause should withdraw.
                 intents.remove(Timer(_LOOK_EVERY))
-            return Look(hold, self._progress(str(hold)), intents, self._bound())
+            return Look(
+                hold, self._progress(str(hold)), intents, self._bound(), waits_for_pods=hold.name == WINDOW
+            )
         expires = timestamp(now.view.now + timedelta(seconds=self._timeout), "milliseconds")
         binding = {"nodeUID": uid_of(now.node), "bootID": self.chain.boot, "cordoned": now.record.cordoned}
         order = self._given or {"id": self._id, "action": action, "expires": expires} | merged({}, binding)

@@ -1,0 +1,35 @@
+"""What a node records about its policy, so that the index can count for it."""
+
+from ..gate import Inputs
+from ..policy.spec import POLICIES
+from ..policy.turns import rollout_id
+from ..record import Draft, Standing
+
+_FIELDS = ("policy", "outranks", "has_work", "is_requested", "done_in")
+_NO_POLICY = {name: getattr(Standing(), name) for name in _FIELDS}
+
+
+def recorded(inputs: Inputs, draft: Draft) -> Draft:
+    """At the end of a pass."""
+    record, config = draft.record, inputs.config
+    if not (name := config.policy_of(inputs.stored.node)):
+        return draft.keeping(record.with_standing(**_NO_POLICY))
+    before = record.standing if record.standing.policy == name else Standing()
+    now, is_inside = inputs.of_profile(name, draft, in_maintenance=False), name in record.in_maintenance
+    has_work = not record.standing.skipped and (now.has_work or (is_inside and before.has_work))
+    done_in = None if has_work else before.done_in
+    if name in inputs.stored.record.in_maintenance and not (is_inside or has_work):
+        visit = record.visits[-1] if record.visits else None
+        if visit and visit.ended == "done" and visit.has_acted:
+            done_in = rollout_id(inputs.view.get(POLICIES, name) or {}, config.policies[name].goal)
+    outranks = [other for other in config.selecting(draft.node) if other != name]
+    values = (name, outranks, has_work, now.is_a_request, done_in)
+    return draft.keeping(record.with_standing(**dict(zip(_FIELDS, values, strict=True))))
+
+
+def is_settled(inputs: Inputs) -> bool:
+    """Say whether the node records its policy, and whether that has work for it."""
+    standing, name = inputs.stored.record.standing, inputs.config.policy_of(inputs.stored.node)
+    if name != standing.policy or not name or name not in inputs.stored.record.profiles:
+        return name is None and standing.policy is None
+    return standing.has_work or not inputs.of_profile(name, inputs.stored, in_maintenance=False).has_work

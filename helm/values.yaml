@@ -70,6 +70,7 @@ agent:
   sentinelCommand: ""  # exits with 0 for yes, and with 1 for no
   rebootCommand: ""    # instead of asking logind
   actions: {}          # more commands, by name. All of them run on the host, as root
+  components: {}       # scripts by name (docs/upgrades.md), like --set-file agent.components.kubelet=FILE
   kubeletCredentials: false  # lets an agent outside a pod use its kubelet's kubeconfig
   nodeSelector: {kubernetes.io/os: linux}
   tolerations: [{operator: Exists}]

@@ -57,7 +57,7 @@ spec:
                   items:
                     type: object
                     x-kubernetes-validations:
-                      - rule: self.?start.orValue('00:00') != self.?end.orValue('24:00')
+                      - rule: "!has(self.start) || !has(self.end) || self.start != self.end"
                         message: start equals end, so it never opens; leave both out for the whole day
                     properties:
                       days:
@@ -191,6 +191,39 @@ spec:
                   description: With whenRequired, the default, a node is due while its agent says that it needs a reboot.
                   type: string
                   enum: [whenRequired, never]
+                versions:
+                  description: >-
+                    A version for each of the agents' components, like {kubelet: v1.34.3}. A node is due while it runs another. Put a
+                    version that looks like a number in quotes.
+                  type: object
+                  maxProperties: 20
+                  additionalProperties:
+                    type: string
+                    maxLength: 64
+                    x-kubernetes-validations:
+                      - rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._+~:-]*$')
+                        message: "a version has letters, digits and . _ + ~ : - and begins with a letter or a digit"
+                kubeletConfig:
+                  description: A ConfigMap, as NAMESPACE/NAME, whose key kubelet has a KubeletConfiguration for the nodes to run.
+                  type: string
+                  maxLength: 317
+                  x-kubernetes-validations:
+                    - {rule: "self.matches('^[a-z0-9][-a-z0-9]*/[a-z0-9][-a-z0-9.]*$')", message: write NAMESPACE/NAME}
+                withoutDrain:
+                  description: These components, or kubeletConfig, are applied while the node stays in service.
+                  type: array
+                  maxItems: 21
+                  items: {type: string, maxLength: 63}
+                onFailure:
+                  description: A node whose upgrade fails is rolled back, and the policy halts. With rollBackAll, the nodes that were done go back too.
+                  type: string
+                  enum: [halt, rollBackAll]
+                settle:
+                  <<: *duration
+                  description: How long a node must stay Ready after an upgrade. The default is 1m.
+                verifyWithin:
+                  <<: *duration
+                  description: How long a node may take to be well after its work, besides settle. The default is the setting maintenance.verifyWithin, 15m.
             status:
               description: Written by the workers, at most every few seconds.
               type: object
@@ -201,6 +234,15 @@ spec:
                 waiting: {description: The nodes that are due or requested., type: integer}
                 inMaintenance: {description: The nodes that are out., type: integer}
                 failed: {description: The nodes whose visit has failed., type: integer}
+                unknown: {description: The nodes that cannot tell a version that it asks for., type: integer}
+                checked:
+                  description: What the workers have found out about its kubelet version and its kubeletConfig.
+                  type: object
+                  properties:
+                    of: {description: A digest of what was checked., type: string}
+                    kubeletConfig: {description: The UID of that ConfigMap., type: string}
+                    field: {description: The field that is wrong., type: string}
+                    problem: {description: What is wrong with it., type: string}
                 nextWindow: {description: "When nodes may next be drained, or now.", type: string}
                 observedGeneration: {description: Its nodes have noticed this edit., type: integer}
                 announced: {description: The last news that its notifiers have had., type: string}

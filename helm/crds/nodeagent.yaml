@@ -13,6 +13,7 @@ spec:
       subresources: {status: {}}
       additionalPrinterColumns:
         - {name: Reboot required, type: boolean, jsonPath: .status.rebootRequired}
+        - {name: Versions, type: string, jsonPath: .status.versions}
         - {name: Last action, type: string, jsonPath: .status.order.action}
         - {name: State, type: string, jsonPath: .status.order.state}
         - {name: Problem, type: string, jsonPath: .status.problem}
@@ -37,6 +38,25 @@ spec:
                     nodeUID: {description: It is only for this Node., type: string, maxLength: 64}
                     bootID: {description: It is only for this boot., type: string, maxLength: 64}
                     cordoned: {description: It starts only while the Node is cordoned., type: boolean}
+                    upgrade:
+                      description: What the steps of an upgrade are about. The agent's own flags say what runs.
+                      type: object
+                      required: [id, changes, confirmWithin]
+                      properties:
+                        id: *short
+                        confirmWithin: {description: The host undoes it after this many seconds., type: integer, minimum: 1}
+                        kubeletConfig: {description: The text of the config that it goes to., type: string, maxLength: 262144}
+                        changes:
+                          type: array
+                          minItems: 1
+                          maxItems: 21
+                          items:
+                            type: object
+                            required: [component, from, to]
+                            properties:
+                              component: *short
+                              from: &version {type: string, pattern: '^[A-Za-z0-9][A-Za-z0-9._+~:-]{0,63}$'}
+                              to: *version
                 retry:
                   description: The id of a failed order, or of a hold on further reboots, that someone has asked to retry.
                   type: string
@@ -64,6 +84,15 @@ spec:
                 hostProblem: {description: Why it cannot run anything on the host. The node is then not drained., type: string, maxLength: 2000}
                 holdup: {description: Why it does not start the open order., type: string, maxLength: 2000}
                 actions: {description: What it can be ordered to run., type: array, maxItems: 100, items: *short}
+                versions: {description: The components' versions in one line., type: string, maxLength: 2000}
+                components:
+                  description: Each has the version that runs, or else why that is not known.
+                  type: array
+                  maxItems: 100
+                  items:
+                    type: object
+                    required: [name]
+                    properties: {name: *short, version: *version, problem: *long}
                 order:
                   description: The last order that was started. Its start is recorded before its command runs.
                   type: object

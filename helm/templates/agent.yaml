@@ -61,6 +61,10 @@ spec:
             {{- range $action, $command := $commands }}
             {{ include "qw.flag" (list "action" (print $action "=" $command)) }}
             {{- end }}
+            {{- /* Anything but a path is a script, which the agent knows by its line break. */}}
+            {{- range $component, $program := $agent.components }}
+            {{ include "qw.flag" (list "component" (print $component "=" $program (ternary "" "\n" (regexMatch "^/[^\\s;]+$" $program)))) }}
+            {{- end }}
           ports:
             - {name: http, containerPort: 8080}
           startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, failureThreshold: 150}

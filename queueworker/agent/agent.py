@@ -6,11 +6,21 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from queueworker import logs
+from queueworker.agent.components import LOOK_TIMEOUT
 from queueworker.agent.host import Host
-from queueworker.agent.node_agents import NODE_AGENTS, REBOOT, open_order, seconds_left, unfit_for
+from queueworker.agent.node_agents import (
+    NODE_AGENTS,
+    REBOOT,
+    UPGRADE_STEPS,
+    open_order,
+    seconds_left,
+    unfit_for,
+)
 from queueworker.agent.shell import Ending, HostError
+from queueworker.agent.upgrades import Upgrades
 from queueworker.agent.watch import Watch
 from queueworker.backoff import Backoff
 from queueworker.kube.client import Kube
@@ -24,9 +34,9 @@ _ASKS_AGAIN_AFTER = 2
 
 
 class Agent:
-    def __init__(self, kube: Kube, node: str, host: Host, period: float) -> None:
+    def __init__(self, kube: Kube, node: str, host: Host, upgrades: Upgrades, period: float) -> None:
         self._kube, self._node, self._host, self._period = kube, node, host, period
-        self._watch = Watch(kube, node)
+        self._watch, self._upgrades = Watch(kube, node), upgrades
         self._facts: Obj = {}
         self._next_look = 0.0
         self._claiming: str | None = None  # We may have recorded this order's start, and have not run it.
@@ -35,9 +45,10 @@ class Agent:
 
     def run(self) -> None:
         self._host.boot_id()
+        self._upgrades.resume()
         logs.info("started", role="agent", node=self._node, actions=self._host.actions)
         threading.Thread(target=self._repeat, args=["watch", self._watch.once, 0], daemon=True).start()
-        self._repeat("agent", self._step, 1.2 * self._period)
+        self._repeat("agent", self._step, 1.2 * self._period + 3 * LOOK_TIMEOUT * len(self._host.components))
 
     def stuck(self) -> str | None:
         """Only a loop that stands still counts. A restart would not bring the API server back."""
@@ -71,7 +82,8 @@ class Agent:
         """A look may take a minute, so an order that has just come goes first."""
         boot_id, reported = self._host.boot_id(), agent.get("status") or {}
         order = open_order(agent)
-        can_start = order and seconds_left(order, self._kube.now()) > 0 and not reported.get("holdup")
+        is_in_time = order and seconds_left(order, self._kube.now()) > 0 and not reported.get("holdup")
+        can_start = is_in_time and self._next_look  # What the last action has changed is never left unsaid.
         if boot_id != self._facts.get("bootID") or (time.monotonic() >= self._next_look and not can_start):
             # A sentinel that cannot tell goes on asking for a reboot, until there has been one.
             still_asks = reported.get("bootID") == boot_id and reported.get("rebootRequired")
@@ -104,7 +116,11 @@ class Agent:
         started, order = (dig(agent, part, "order") or {} for part in ("status", "spec"))
         if started.get("state") == "Started" and started["id"] not in (self._claiming, self._ran.get("id")):
             seconds = seconds_left(order, self._kube.now()) if order.get("id") == started["id"] else 0
-            self._see_through(started, seconds, lambda: self._host.shell.rejoin(started["id"], seconds))
+            can_be_repeated = order.get("id") == started["id"] and order["action"] in UPGRADE_STEPS
+            rejoin = partial(self._host.shell.rejoin, started["id"], seconds)
+            self._see_through(
+                started, seconds, partial(self._run, order, seconds) if can_be_repeated else rejoin
+            )
 
     def _obey(self, agent: Obj) -> None:
         order = dig(agent, "spec", "order")
@@ -126,7 +142,12 @@ class Agent:
         if order["id"] == self._claiming:
             self._claiming = None
             logs.info("action-started", id=order["id"], name=order["action"])
-            self._see_through(started, seconds, lambda: self._host.run(order["action"], seconds, order["id"]))
+            self._see_through(started, seconds, partial(self._run, order, seconds))
+
+    def _run(self, order: Obj, seconds: float) -> Ending:
+        if order["action"] in UPGRADE_STEPS:
+            return self._upgrades.step(order, seconds)
+        return self._host.run(order["action"], seconds, order["id"])
 
     def _see_through(self, started: Obj, seconds: float, work: Callable[[], Ending | None]) -> None:
         self._ran = started

@@ -5,12 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from queueworker.agent.node_agents import REBOOT
+from queueworker.agent.components import LOOK_TIMEOUT, Components
+from queueworker.agent.node_agents import LOCAL, REBOOT
 from queueworker.agent.shell import Ending, HostError, Shell, script
 from queueworker.errors import UsageError
 from queueworker.kube.objects import Obj
-
-LOOK_TIMEOUT = 60
 
 
 class _CannotTell(Exception):
@@ -24,6 +23,17 @@ class Host:
     sentinel: Path | None
     sentinel_command: str | None
     boot_id_file: Path
+    components: Components
+
+    @property
+    def reboot_check(self) -> str:
+        """Give a shell command that exits with 0 while a reboot is required."""
+        of_the_file = self.sentinel and f"test -e {shlex.quote(str(self.sentinel))}"
+        return self.sentinel_command or of_the_file or script("reboot-required.sh")
+
+    @property
+    def reboot_command(self) -> str:
+        return self.commands.get(REBOOT, "systemctl reboot" if self.shell.has_logind else "")
 
     @property
     def actions(self) -> list[str]:
@@ -41,6 +51,11 @@ class Host:
     def look(self) -> Obj:
         """Give the NodeAgent's status. `rebootRequired` is left out if there is no telling."""
         facts: Obj = {"actions": self.actions, "problem": None, "hostProblem": None}
+        components = self.components.look()
+        known = (
+            f"{each['name']}={each['version']}" for each in components if each.get("version", LOCAL) != LOCAL
+        )
+        facts |= {"components": components or None, "versions": " ".join(known)[:2000] or None}
         try:
             self.obstacle(REBOOT)  # If logind does not answer, that is to be known before any drain.
             return facts | {"rebootRequired": self._needs_reboot()}
@@ -64,11 +79,9 @@ class Host:
             return self._ask(self.sentinel_command, "the sentinel command {0.how}: {0.output}")
         if not self.sentinel:
             remedy = "or name a sentinel (agent.sentinel or agent.sentinelCommand in the chart)"
-            return self._ask(
-                script("reboot-required.sh"), "the check for a reboot {0.how}: {0.output}; " + remedy
-            )
+            return self._ask(self.reboot_check, "the check for a reboot {0.how}: {0.output}; " + remedy)
         if self.shell.has_logind:
-            return self._ask(f"test -e {shlex.quote(str(self.sentinel))}", "the look at the sentinel {0.how}")
+            return self._ask(self.reboot_check, "the look at the sentinel {0.how}")
         try:
             return bool(self.sentinel.stat())  # From Python 3.14 on, `exists` hides every error.
         except (FileNotFoundError, NotADirectoryError):

@@ -15,6 +15,17 @@ if TYPE_CHECKING:
 
 NODE_AGENTS = Resource("queueworker.dev/v1alpha1", "nodeagents")
 REBOOT = "reboot"  # This action is done when the node is back, whatever becomes of its command.
+# The steps of an upgrade. No action of a user's can have a slash, so no agent takes one of these for another.
+PREPARE, APPLY, CONFIRM, UNDO, CHECK = UPGRADE_STEPS = (
+    "upgrade/prepare",
+    "upgrade/apply",
+    "upgrade/verify",
+    "rollback/apply",
+    "rollback/verify",
+)
+VERSION = r"[A-Za-z0-9][A-Za-z0-9._+~:-]{0,63}"
+KUBELET_CONFIG = "kubeletConfig"  # A built-in component.
+LOCAL = "local"  # Its version on a node that has no config of ours.
 NO_CRD = "the CRD NodeAgent is missing or off limits; apply helm/crds/, or run `queueworker install`"
 
 
@@ -26,6 +37,11 @@ def belongs_to(agent: Obj, node: Obj | None) -> bool:
     """An object may outlive its Node by a moment, and another Node may have the name by then."""
     owners = dig(agent, "metadata", "ownerReferences") or ()
     return bool(node and all(owner["uid"] == uid_of(node) for owner in owners))
+
+
+def components_of(agent: Obj | None) -> dict[str, Obj]:
+    """Give each by name. It has a `version`, or else a `problem`."""
+    return {each["name"]: each for each in dig(agent, "status", "components") or ()}
 
 
 def open_order(agent: Obj | None) -> Obj | None:

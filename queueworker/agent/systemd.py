@@ -5,10 +5,10 @@ matter which agent comes to read it.
 """
 
 import os
-import re
 import shlex
 import shutil
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from secrets import token_hex
@@ -18,7 +18,18 @@ from jeepney import DBusAddress, DBusErrorResponse, new_method_call
 from jeepney.io.blocking import open_dbus_connection
 from jeepney.wrappers import unwrap_msg
 
-from queueworker.agent.shell import GRACE, OUTPUT_KEPT, STOPPED, Ending, HostError, Shell, script
+from queueworker.agent.shell import (
+    GRACE,
+    OUTPUT_FOLLOWS_WITHIN,
+    OUTPUT_KEPT,
+    STOPPED,
+    Ending,
+    HostError,
+    Shell,
+    exports,
+    script,
+    text_of,
+)
 from queueworker.kube.objects import digest
 
 _SYSTEMD, _LOGIND = (
@@ -27,8 +38,18 @@ _SYSTEMD, _LOGIND = (
 )
 _ANSWERS_WITHIN = 25
 _JOBS_KEPT = 20
-_OUTPUT_FOLLOWS_WITHIN = 3  # Unless the command has left a process behind that holds it open.
-_OF_THE_POD = ("PATH", "HOSTNAME", "PWD", "TMPDIR")
+_AT_BOOT = "queueworker-upgrade.service"
+_AT_BOOT_UNIT = """[Unit]
+Description=Undo an upgrade that queueworker does not confirm
+After=network.target
+
+[Service]
+ExecStart=/bin/sh {script}
+KillMode=process
+
+[Install]
+WantedBy=multi-user.target
+"""
 
 
 class Systemd(Shell):
@@ -49,14 +70,11 @@ class Systemd(Shell):
             "TimeoutStartUSec": ("t", int(max(timeout, 1) * 1e6)),  # To systemd, 0 means no limit.
             "TimeoutStopUSec": ("t", GRACE * 10**6),
             "RemainAfterExit": ("b", bool(job)),  # What an action starts in the background may stay.
-            "CollectMode": ("s", "inactive-or-failed"),
             "LogLevelMax": ("i", 6 if job else 4),  # Checks are too many for the host's journal.
         }
         deadline = time.monotonic() + timeout
         if self._prepare(folder, command, is_job=bool(job)):
-            self._call(
-                _SYSTEMD, "StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail", [*settings.items()], []
-            )
+            self._start(unit, settings)
         ending = self._wait(folder, unit, deadline)
         if (folder / "run").exists():  # The script's first act is to delete itself.
             remedy = "the agent and the host must both have that folder, under the same path"
@@ -66,6 +84,23 @@ class Systemd(Shell):
     def rejoin(self, job: str, timeout: float) -> Ending | None:
         folder, unit = self._names(job)
         return self._wait(folder, unit, time.monotonic() + timeout) if folder.exists() else None
+
+    def detach(self, argv: list[str]) -> None:
+        settings = {
+            "Description": ("s", "queueworker upgrade"),
+            "ExecStart": ("a(sasb)", [(argv[0], argv, True)]),
+            "KillMode": ("s", "process"),  # What an upgrade has started is meant to stay.
+        }
+        self._start(f"queueworker-upgrade-{token_hex(6)}.service", settings)
+
+    def run_at_boot(self, script: Path) -> None:
+        unit = shlex.quote(_AT_BOOT_UNIT.format(script=script))
+        enable = f"systemctl enable --no-reload {_AT_BOOT} && sync"
+        ending = self.run(f"printf %s {unit} >/etc/systemd/system/{_AT_BOOT} && {enable}", 120)
+        if ending.code != 0:
+            raise HostError(
+                f"cannot install {_AT_BOOT}, which undoes a bad upgrade: {ending.output or ending.how}"
+            )
 
     def inhibitor(self) -> str | None:
         """Before systemd 257, logind lets root pass such a lock without a word."""
@@ -79,6 +114,10 @@ class Systemd(Shell):
         self._call(_LOGIND, "Reboot", "b", False)
         return Ending(0, "")
 
+    def _start(self, unit: str, settings: Mapping[str, object]) -> None:
+        properties = [*settings.items(), ("CollectMode", ("s", "inactive-or-failed"))]
+        self._call(_SYSTEMD, "StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail", properties, [])
+
     def _names(self, job: str | None) -> tuple[Path, str]:
         if job is None:
             return self._state / "check", f"queueworker-check-{token_hex(6)}.service"
@@ -89,11 +128,7 @@ class Systemd(Shell):
         """Give False if the job has been started before."""
         if is_job and folder.exists():
             return False
-        names = (
-            name for name in os.environ if re.fullmatch(r"[A-Za-z_]\w*", name) and name not in _OF_THE_POD
-        )
-        lines = [f"export {name}={shlex.quote(os.environ[name])}" for name in names]
-        lines += [f"set -- {shlex.quote(command)} {OUTPUT_KEPT}", script("job.sh")]
+        lines = [*exports(), f"set -- {shlex.quote(command)} {OUTPUT_KEPT}", script("job.sh")]
         try:
             siblings = sorted(folder.parent.glob("*"), key=os.path.getmtime)
             for old in siblings[:-_JOBS_KEPT] if is_job else [folder]:
@@ -109,9 +144,9 @@ class Systemd(Shell):
         pause, give_up = 0.02, max(deadline, time.monotonic()) + 2 * GRACE
         while self._may_be_running(unit) and time.monotonic() < give_up:
             if (folder / "code").exists():
-                give_up = min(give_up, time.monotonic() + _OUTPUT_FOLLOWS_WITHIN)
+                give_up = min(give_up, time.monotonic() + OUTPUT_FOLLOWS_WITHIN)
             time.sleep(pause := min(pause * 2, 1))
-        code, output = (_text_of(folder / name) for name in ("code", "output"))
+        code, output = (text_of(folder / name) for name in ("code", "output"))
         if code.isdecimal():
             return Ending(int(code), output)
         return Ending(None if time.monotonic() >= deadline else STOPPED, output)
@@ -140,9 +175,3 @@ class Systemd(Shell):
             raise HostError(
                 f"cannot use the host's bus at {self._bus}: {cause}; check that D-Bus runs there"
             ) from error
-
-
-def _text_of(path: Path) -> str:
-    with suppress(FileNotFoundError):
-        return path.read_text(errors="replace").strip()
-    return ""

@@ -1,5 +1,6 @@
 """The command that runs on each node."""
 
+import os
 import re
 import signal
 import sys
@@ -12,11 +13,11 @@ from queueworker.formats.times import parse_duration
 from queueworker.terminal import options
 
 
-def _actions(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+def _by_name(_context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
     actions: dict[str, str] = {}
     for name, _, command in (each.partition("=") for each in given):
         if not (re.fullmatch(LABEL_VALUE, name) and command.strip()) or name in actions:
-            raise click.BadParameter(f'write "{name}" once, as NAME=COMMAND, like "reboot=systemctl reboot".')
+            raise click.BadParameter(f'write "{name}" once, as {option.metavar}.')
         actions[name] = command
     return actions
 
@@ -32,9 +33,9 @@ def _actions(_context: click.Context, _option: click.Parameter, given: tuple[str
 @click.option(
     "--state-dir",
     type=Path,
-    default="/var/lib/queueworker",
+    default=lambda: Path.home() / ".local/state/queueworker" if os.geteuid() else "/var/lib/queueworker",
     metavar="FOLDER",
-    show_default=True,
+    show_default="/var/lib/queueworker for root",
     help="Where results wait for the next agent. The host must have it under the same path.",
 )
 @click.option(
@@ -60,9 +61,17 @@ def _actions(_context: click.Context, _option: click.Parameter, given: tuple[str
     "--action",
     "actions",
     multiple=True,
-    callback=_actions,
+    callback=_by_name,
     metavar="NAME=COMMAND",
     help="A shell command that it may be asked to run. Repeatable. With --host-bus, reboot is built in.",
+)
+@click.option(
+    "--component",
+    "components",
+    multiple=True,
+    callback=_by_name,
+    metavar="NAME=PROGRAM",
+    help="A program that is run with version, prepare V, apply V or verify. Repeatable.",
 )
 @click.option(
     "--boot-id-file", type=Path, default="/proc/sys/kernel/random/boot_id", metavar="FILE", show_default=True
@@ -81,6 +90,7 @@ def agent(
     sentinel_command: str | None,
     period: float,
     actions: dict[str, str],
+    components: dict[str, str],
     boot_id_file: Path,
     kubeconfig: str | None,
     context: str | None,
@@ -94,9 +104,11 @@ def agent(
     """
     from queueworker import logs
     from queueworker.agent.agent import Agent
+    from queueworker.agent.components import Components
     from queueworker.agent.host import Host
     from queueworker.agent.shell import Shell
     from queueworker.agent.systemd import Systemd
+    from queueworker.agent.upgrades import Upgrades
     from queueworker.kube.client import Kube
     from queueworker.serving import serve_probes
 
@@ -106,9 +118,13 @@ def agent(
         raise click.UsageError("--period must be at least 10ms, and --sentinel-command must not be empty.")
     logs.configure(log_format)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    shell = Systemd(host_bus, state_dir.absolute()) if host_bus else Shell()
-    host = Host(shell, actions, sentinel, sentinel_command, boot_id_file)
-    running = Agent(Kube(kubeconfig, context), node, host, period)
+    state = state_dir.absolute()
+    shell = Systemd(host_bus, state) if host_bus else Shell()
+    host = Host(
+        shell, actions, sentinel, sentinel_command, boot_id_file, Components(shell, state, components)
+    )
+    upgrades = Upgrades(shell, state, node, host.components, host.reboot_check, host.reboot_command)
+    running = Agent(Kube(kubeconfig, context), node, host, upgrades, period)
     if listen:
         serve_probes(*listen, {"/healthz": running.stuck})
     running.run()

@@ -60,7 +60,8 @@ class Section(BaseModel, alias_generator=to_camel, frozen=True, defer_build=True
 def problems(error: ValidationError, at: Location = ()) -> Iterator[tuple[Location, str]]:
     items = error.errors()
     for item in items:
-        if item["type"] == "too_short" and any(other["loc"][:-1] == item["loc"] for other in items):
+        within = (other["loc"][: len(item["loc"])] for other in items if other is not item)
+        if item["type"] == "too_short" and item["loc"] in within:
             continue  # The list is empty only because its items were refused.
         message = item["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
         yield (*at, *item["loc"]), _WORDING.get(item["type"], message)

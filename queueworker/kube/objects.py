@@ -33,6 +33,12 @@ class Resource(NamedTuple):
         return f"{self.collection(namespace)}/{quote(name, safe='')}/{subresource}".removesuffix("/")
 
 
+class _Version(Resource):
+    def path(self, id: str, subresource: str = "") -> str:
+        return "/version"
+
+
+SERVER_VERSION: Resource = _Version("", "version")
 NODES = Resource("v1", "nodes")
 PODS = Resource("v1", "pods")
 EVENTS = Resource("v1", "events")

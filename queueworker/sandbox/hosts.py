@@ -34,6 +34,7 @@ class Host:
             "sentinel": self.sentinel,
             "boot-id-file": self.boot_id,
             "period": "200ms",
+            "state-dir": self.folder / "state",
         }
         flags["action"] = f"reboot=cd {shlex.quote(str(self.folder))} && {{ {reboot}; }}"
         return ["agent", *(f"--{name}={value}" for name, value in flags.items())]

@@ -4,6 +4,7 @@ import shlex
 
 import pytest
 
+from queueworker.agent.components import Components
 from queueworker.agent.host import Host
 from queueworker.agent.shell import Shell, script
 
@@ -16,6 +17,10 @@ FLATCAR = "ID=flatcar\nID_LIKE=coreos"
 RUNNING = "boot/vmlinuz-6.1.0-9-amd64"
 UNAME = "[ $1 = -r ] && echo 6.1.0-9-amd64 || echo '#1 SMP PREEMPT_DYNAMIC Debian 6.1.27-1 (2023-05-08)'"
 REQUIRED = "echo Reboot is required to fully utilize these updates.; exit 1"
+
+
+def look(folder, sentinel, command):
+    return Host(Shell(), {}, sentinel, command, folder, Components(Shell(), folder, {})).look()
 
 
 @pytest.mark.parametrize(
@@ -66,10 +71,10 @@ def test_each_system_is_asked_in_its_own_way(tmp_path, system, files, programs, 
     ],
 )
 def test_a_sentinel_command_answers_only_with_0_or_1(tmp_path, command, required, problem):
-    facts = Host(Shell(), {}, None, command, tmp_path).look()
+    facts = look(tmp_path, None, command)
     assert (facts.get("rebootRequired"), facts["problem"]) == (required, problem)
 
 
 def test_a_sentinel_that_cannot_be_looked_at_is_a_problem(tmp_path):
     (tmp_path / "loop").symlink_to("loop")  # Permissions would not stop root.
-    assert "cannot look at" in Host(Shell(), {}, tmp_path / "loop/sentinel", None, tmp_path).look()["problem"]
+    assert "cannot look at" in look(tmp_path, tmp_path / "loop/sentinel", None)["problem"]

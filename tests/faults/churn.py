@@ -18,8 +18,8 @@ from queueworker.kube.objects import (
     pick,
     uid_of,
 )
+from queueworker.kubelet_config import kubelet, records
 from queueworker.sandbox.fleet import MACHINES, MASTER, small_crd
-from queueworker.syncs.node_config import kubelet, records
 from tests.faults.metal import METAL, Metal
 from tests.support.agents import Agents
 

@@ -9,9 +9,9 @@ from queueworker.engine.settings import block_of
 from queueworker.kube.install import CONTROL_PLANES
 from queueworker.kube.objects import condition_of, dig
 from queueworker.kube.patches import merged
+from queueworker.kubelet_config import kubelet, records
 from queueworker.reports.journal import Query, recent
 from queueworker.sandbox.fleet import MACHINES, MASTER, small_crd
-from queueworker.syncs.node_config import kubelet, records
 from tests.support.maintenance import History, config_text, cycle, state_of
 from tests.support.names import IN_MAINTENANCE, REQUIRED
 from tests.support.rig import ROLES, until

@@ -6,10 +6,10 @@ from queueworker.contract.pauses import AUTHORS
 from queueworker.formats import jsontext
 from queueworker.kube.install import CONTROL_PLANES
 from queueworker.kube.objects import CONFIG_MAPS, NODES, dig
+from queueworker.kubelet_config import records
 from queueworker.sandbox.fleet import MACHINES, MASTER, small_crd
 from queueworker.syncs.machines.links import MARK
 from queueworker.syncs.masters.sync import UIDS
-from queueworker.syncs.node_config import records
 from tests.support.maintenance import config_text, cycle, data, state_of, use
 from tests.support.names import CHAINS, DATA, IN_MAINTENANCE, OPERATIONAL, PLACE
 from tests.support.probes import Listener

@@ -4,9 +4,9 @@ from secrets import token_hex
 import pytest
 
 from queueworker.kube.objects import CONFIG_MAPS, Resource, json_annotation, name_of, pick, uid_of
+from queueworker.kubelet_config import records
+from queueworker.kubelet_config.kubelet import DEFAULT
 from queueworker.sandbox.processes import free_port
-from queueworker.syncs.node_config import records
-from queueworker.syncs.node_config.kubelet import DEFAULT
 from tests.support.rig import until
 
 GOOD, BETTER, INVALID = (f"{DEFAULT}maxPods: {pods}\n" for pods in (1, 2, "many"))

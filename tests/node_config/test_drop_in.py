@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from queueworker.kubelet_config.kubelet import DEFAULT
 from queueworker.sandbox.processes import QUEUEWORKER
-from queueworker.syncs.node_config.kubelet import DEFAULT
 
 DOCS = Path(__file__).parents[2] / "docs/node-config.md"
 UNITS = "usr/lib/systemd/system"

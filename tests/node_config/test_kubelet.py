@@ -4,8 +4,8 @@ import re
 
 import pytest
 
+from queueworker.kubelet_config.kubelet import DEFAULT, FIELDS, inspect
 from queueworker.sandbox.programs import program
-from queueworker.syncs.node_config.kubelet import DEFAULT, FIELDS, inspect
 
 AS_JSON = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration", "maxPods": 5}
 

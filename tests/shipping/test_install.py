@@ -17,12 +17,12 @@ from queueworker.kube.client import Kube
 from queueworker.kube.failures import ApiError
 from queueworker.kube.install import CONTROL_PLANES
 from queueworker.kube.objects import CONFIG_MAPS, CRDS, NAMESPACES, NODES, PODS, Resource, labels_of, uid_of
+from queueworker.kubelet_config.kubelet import DEFAULT
 from queueworker.sandbox.fleet import Fleet
 from queueworker.sandbox.hosts import Hosts
 from queueworker.sandbox.narrator import Narrator
 from queueworker.sandbox.processes import QUEUEWORKER
 from queueworker.sandbox.scenario import Scenario
-from queueworker.syncs.node_config.kubelet import DEFAULT
 from tests.support.cluster import Cluster
 from tests.support.maintenance import cycle
 from tests.support.names import PROFILE_LABEL

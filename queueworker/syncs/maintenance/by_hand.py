@@ -34,7 +34,7 @@ def retry(context: Context, name: str, reason: str) -> tuple[str | None, str]:
     failed = [(profile, chain) for profile, chain in record.chains.items() if chain.failed_action]
     if failed:
         id, trigger = order_id(node, *failed[0]), failed[0][1].triggers[0]
-    elif record.standing.still_due or len(record.standing.orders) >= MOST_ORDERS:
+    elif record.standing.refusal or record.standing.still_due or len(record.standing.orders) >= MOST_ORDERS:
         id, trigger = record.standing.retry_id, None
     elif any(chain.failed for chain in record.chains.values()):
         remedy = f"it goes on by itself once that is mended, or {how_to_skip(name)} gives it up"
@@ -43,7 +43,8 @@ def retry(context: Context, name: str, reason: str) -> tuple[str | None, str]:
         raise QueueworkerError(f"no action has failed on {name}; see `queueworker explain {name}`")
     if not kube.get(NODE_AGENTS, name):
         raise QueueworkerError(f"no agent has reported from {name}; start `queueworker agent` there first")
-    outlook = _after_a_retry(context, node, failed[0][0]) if failed else "may be rebooted again, in its turn"
+    again = "upgraded" if record.standing.refusal else "rebooted"
+    outlook = _after_a_retry(context, node, failed[0][0]) if failed else f"may be {again} again, in its turn"
     kube.request("PATCH", NODE_AGENTS.path(name), {"spec": {"retry": id}}, MERGE)
     note(context, deeds.retried(name, id, by=who(kube), cause=reason[:1000]))
     return trigger, outlook

@@ -43,5 +43,6 @@ class Settings(Section):
     guards_off: Annotated[tuple[Guard, ...], _ONE_SERVES_AS_A_LIST] = ()
 
 
-class WithMasters(Settings):
+class Consulted(Settings):
     masters: tuple[str, ...] = ()  # The setting masters.selectors.
+    config_namespaces: tuple[str, ...] = ()  # Where a kubeletConfig may come from.

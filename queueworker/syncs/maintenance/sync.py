@@ -36,8 +36,8 @@ from .gate import Inputs, admissions
 from .machine import conditions, fleet_pass, node_pass, policy_pass, requests
 from .policy import spec
 from .policy.spec import POLICIES
-from .record import Draft, NodeRecord, deeds, history, index, stubs
-from .settings import NAME, PAUSE_KIND, Settings, WithMasters
+from .record import Draft, NodeRecord, Standing, deeds, history, index, standing_on, stubs
+from .settings import NAME, PAUSE_KIND, Consulted, Settings
 from .work import orders
 
 
@@ -66,7 +66,11 @@ class MaintenanceSync(Sync):
     def consult(self, blocks: Mapping[str, Any]) -> None:
         """The selectors become part of our settings, since the index must be built anew when they change."""
         selectors = getattr(blocks.get("masters"), "selectors", ())
-        self.settings = WithMasters.model_construct(**dict(self.settings), masters=selectors)
+        configs = blocks.get("nodeConfig")
+        allowed = configs.allowed_namespaces(self.namespace) if configs and configs.enabled else ()
+        self.settings = Consulted.model_construct(
+            **dict(self.settings), masters=selectors, config_namespaces=allowed
+        )
         self._masters = list(map(Selector, selectors))
         self.files = ConfigFile(self.settings, self.namespace)
         self._no_file = policies.without_a_file(self.settings, self.namespace)
@@ -122,6 +126,8 @@ class MaintenanceSync(Sync):
             return
         if resource == NODES:
             yield from super().keys(resource, old, new, cache)
+            for standing in _newly_bad_or_mended(old, new):  # The others may have to go back.
+                yield from map(self.key, cache.find(NODES, index.under(str(standing.policy))))
         elif any("nodes" in each.get("spec", ()) for each in objects):
             yield from map(self.key, cache.ids(NODES))
         elif resource == CONFIG_MAPS:
@@ -190,5 +196,10 @@ class MaintenanceSync(Sync):
             return None
 
 
+def _newly_bad_or_mended(old: Obj | None, new: Obj | None) -> list[Standing]:
+    bad = [standing for node in (old, new) if (standing := standing_on(node)).refusal]
+    return bad if old and len(bad) == 1 else []
+
+
 def _had_a_policy(obj: Obj) -> bool:
-    return bool(NodeRecord.read(obj).standing.policy)
+    return bool(standing_on(obj).policy)

@@ -13,10 +13,12 @@ from queueworker.errors import QueueworkerError, UsageError, WriteFailed, did_yo
 from queueworker.formats.selectors import DNS_LABEL, DNS_SUBDOMAIN, Selector
 from queueworker.kube.failures import KubeError
 from queueworker.kube.objects import CONFIG_MAPS, NODES, dig, name_of, pick
-from queueworker.syncs.node_config import kubelet, records
+from queueworker.kubelet_config import kubelet, records
 from queueworker.syncs.node_config.settings import SECTION
 
 _AT_ONCE = 8
+
+_Edits = dict[str, dict[str, str | None]]  # The annotations for each node.
 
 
 class Assigner(Caller):
@@ -59,12 +61,34 @@ class Assigner(Caller):
         return reference, [*inspection.errors, *inspection.warnings]
 
     def write(self, nodes: Sequence[str], reference: str | None) -> dict[str, str | None]:
+        annotations = {records.SOURCE: reference, records.ROLLBACK: None}
+        return self._write(
+            dict.fromkeys(nodes, annotations), "config assign" if reference else "config clear"
+        )
+
+    def roll_back(self, nodes: Sequence[str]) -> dict[str, str | None]:
+        states = {name: records.State.on(self._find(name), records.STATE) for name in nodes}
+        on_trial = {
+            n: s.current for n, s in states.items() if s and s.current not in (None, s.last_known_good)
+        }
+        marks: _Edits = {
+            n: {records.ROLLBACK: records.Rollback(uid=str(uid)).encode()} for n, uid in on_trial.items()
+        }
+        remedy = "to go further back, assign the earlier config, or use `queueworker config clear`"
+        others = {
+            name: f'Node "{name}" has only its last-known-good; {remedy}'
+            for name in nodes
+            if name not in marks
+        }
+        return (self._write(marks, "config rollback") if marks else {}) | others
+
+    def _write(self, edits: _Edits, cause: str) -> dict[str, str | None]:
         """Give each node with its error, if any."""
-        cause = "config assign" if reference else "config clear"
+        nodes = list(edits)
 
         def write_one(node: str) -> str | None:
             try:
-                self._annotate(node, {records.SOURCE: reference}, cause)
+                self._annotate(node, edits[node], cause)
             except WriteFailed as error:
                 return str(error)
             return None

@@ -73,6 +73,24 @@ def clear(
 
 
 @group.command()
+@_nodes
+@_selector
+@options.writing
+def rollback(
+    context: "options.Context", nodes: Names, selector: str | None, output: str, timeout: float
+) -> None:
+    """Return nodes to their last-known-good config. They run it from the kubelet's next start.
+
+    \b
+    Example: queueworker config rollback worker-1
+    """
+    from queueworker.syncs.node_config.assigner import Assigner
+
+    assigner = Assigner(timeout=timeout, _connected=context)
+    _print_results(output, "returned", assigner.roll_back(assigner.choose(nodes, selector)))
+
+
+@group.command()
 @click.argument("node")
 @click.option("--file", required=True, type=_FILE, help="Where to write it.")
 @options.output

@@ -7,7 +7,7 @@ from queueworker.client.caller import Caller
 from queueworker.engine.settings import block_of
 from queueworker.errors import UsageError, WriteFailed
 from queueworker.kube.objects import Obj, annotations_of
-from queueworker.syncs.node_config import records
+from queueworker.kubelet_config import records
 from queueworker.syncs.node_config.condition import STATUSES
 from queueworker.syncs.node_config.settings import SECTION
 

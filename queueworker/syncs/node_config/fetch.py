@@ -4,10 +4,10 @@ It runs with the kubelet's credential and without Redis, so this one Node write 
 """
 
 import os
-from datetime import datetime
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
+from queueworker.agent.node_agents import LOCAL
 from queueworker.engine.process.context import Context
 from queueworker.errors import QueueworkerError
 from queueworker.formats.times import utcnow
@@ -15,8 +15,8 @@ from queueworker.kube.client import Kube
 from queueworker.kube.failures import retrying_conflicts
 from queueworker.kube.objects import CONFIG_MAPS, NODES, Obj
 from queueworker.kube.patches import annotating
-from queueworker.syncs.node_config import kubelet, records
-from queueworker.syncs.node_config.records import Starts, State, Trial
+from queueworker.kubelet_config import kubelet, records
+from queueworker.kubelet_config.records import Starts, State, count_start
 
 # The Node's own bootID will not do: the kubelet reports it only after this start.
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
@@ -30,21 +30,6 @@ def fetch(context: Context, node_name: str, file: Path) -> Obj:
         raise QueueworkerError(f"{cause}; {file} was left as it was") from error
 
 
-def count_start(
-    earlier: Starts | None, trial: Trial | None, now: datetime, boot: str | None = None
-) -> Starts:
-    """`trial` is None unless this start runs the config that is on trial."""
-    starts = (earlier or Starts(last=now)).model_copy(update={"last": now, "boot": boot})
-    if trial is None:
-        return starts
-    if starts.trial != trial.id:
-        starts = Starts(last=now, boot=boot, trial=trial.id, first=now)
-    elif earlier and earlier.boot not in (None, boot):
-        return starts
-    within = (starts.trial_left(trial, now) or 0) > 0
-    return starts.model_copy(update={"count": starts.count + within})
-
-
 def _fetch(kube: Kube, namespace: str, node_name: str, file: Path) -> Obj:
     if not (node := kube.get(NODES, node_name)):
         raise QueueworkerError(f'node "{node_name}" is not registered; check its name')
@@ -56,6 +41,7 @@ def _fetch(kube: Kube, namespace: str, node_name: str, file: Path) -> Obj:
         starts = count_start(Starts.on(node, records.STARTS), trial, utcnow(), boot)
         # The node decides this too, so that it falls back even while the workers are down.
         use = state.last_known_good if trial and starts.is_crash_loop(trial) else state.use
+        starts = starts.model_copy(update={"config": use or LOCAL, "by_agent": None})
     saved = kube.get(CONFIG_MAPS, records.checkpoint_id(namespace, use or records.INIT))
     text = records.content_of(saved) if use or saved else kubelet.DEFAULT
     if text is None:

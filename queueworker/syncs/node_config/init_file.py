@@ -5,7 +5,7 @@ from pathlib import Path
 
 from queueworker.contract import Files, InForce, Validation
 from queueworker.formats.yamlfile import Finding, YamlError, decode, read_bytes
-from queueworker.syncs.node_config import kubelet, records
+from queueworker.kubelet_config import kubelet, records
 
 
 class InitFile(Files):

@@ -4,17 +4,20 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+from queueworker.agent import node_agents
+from queueworker.agent.node_agents import KUBELET_CONFIG, LOCAL, NODE_AGENTS, components_of
 from queueworker.contract import Cache, Key, Plan, Report, Source, Sync, View
 from queueworker.contract.actions import Action, Create, Delete, NodePatch, Obstacle, Patch
 from queueworker.formats.times import timestamp
 from queueworker.kube import objects
 from queueworker.kube.objects import CONFIG_MAPS, NODES, Obj, Resource, annotations_of, id_of, name_of, pick
 from queueworker.kube.patches import annotating, difference
-from queueworker.syncs.node_config import condition, records
+from queueworker.kubelet_config import records
+from queueworker.kubelet_config.records import FAILURE, REPORT, SOURCE, STARTS, STATE, BadReference, State
+from queueworker.syncs.node_config import condition
 from queueworker.syncs.node_config.assignment import Assignment
 from queueworker.syncs.node_config.condition import NO_MESSAGE, Condition
 from queueworker.syncs.node_config.init_file import InitFile
-from queueworker.syncs.node_config.records import FAILURE, REPORT, SOURCE, STATE, BadReference, State
 from queueworker.syncs.node_config.settings import SECTION, Settings
 
 _CHECKPOINT = "checkpoint"
@@ -27,13 +30,21 @@ class NodeConfigSync(Sync):
 
     def __init__(self, settings: Any, namespace: str) -> None:
         super().__init__(settings, namespace)
-        self.sources = (Source(CONFIG_MAPS, _keep_checkpoint, namespace),)
+        self.sources = (
+            Source(CONFIG_MAPS, _keep_checkpoint, namespace),
+            Source(NODE_AGENTS, node_agents.keep, optional=True),
+        )
         self.files: InitFile = InitFile(settings.init)
 
     def reads(self, node: Obj) -> object:
         ours = pick(annotations_of(node), *records.ANNOTATIONS)
         current = objects.condition_of(node, condition.TYPE)
-        return [objects.uid_of(node), ours, current] if ours or condition.is_bare_overlay(current) else None
+        is_down = '"trial"' in ours.get(STATE, "") and not objects.is_ready(node)
+        return (
+            [objects.uid_of(node), ours, current, is_down]
+            if ours or condition.is_bare_overlay(current)
+            else None
+        )
 
     def tags(self, resource: Resource, obj: Obj) -> Iterator[str]:
         if resource == NODES:
@@ -47,6 +58,11 @@ class NodeConfigSync(Sync):
         if resource == NODES:
             if _uids_on(old) - _uids_on(new) or (old is None and self.settings.init):
                 yield Key(self.name)
+        elif resource == NODE_AGENTS:
+            before, after = (
+                objects.dig(components_of(each), KUBELET_CONFIG, "version") for each in (old, new)
+            )
+            yield from [self.key(name_of(obj))] if before != after and {before, after} - {None, LOCAL} else []
         elif name_of(obj).startswith(records.CHECKPOINT_PREFIX):
             yield Key(self.name)
             yield from map(self.key, cache.find(NODES, _refers_to(_uid_of_checkpoint(obj))))
@@ -59,17 +75,19 @@ class NodeConfigSync(Sync):
         return Plan(report=Report("nothing is assigned"))
 
     def _publish(self, node: Obj, view: View, obstacles: Mapping[str, Obstacle]) -> Plan:
-        before = pick(annotations_of(node), STATE, REPORT, FAILURE)
+        before = pick(annotations_of(node), STATE, REPORT, FAILURE, STARTS)
         after = dict(before)
         state = State.on(node, STATE) or State()
         assignment = Assignment(self.settings, self.namespace, node, view, obstacles, state)
         wanted = None
         if SOURCE in annotations_of(node):  # The sync owns the condition, so earlier reports are void.
-            wanted, after = assignment.decide(), {}
+            wanted, after = assignment.decide(), pick(before, STARTS)
         elif STATE in before:
             wanted = assignment.decide()
         if wanted:
             after[STATE] = assignment.state.encode()
+        if assignment.starts and assignment.starts.by_agent:
+            after[STARTS] = assignment.starts.encode()
         if REPORT in after:
             reported = objects.json_annotation(node, REPORT) or {}
             wanted = Condition(*(str(reported.get(name) or "") for name in ("message", "reason", "status")))

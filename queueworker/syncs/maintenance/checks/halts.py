@@ -35,7 +35,15 @@ def halt_by(node: str, profile: str, why: str) -> Hold:
 
 
 def halt_by_failure(view: View, node: str, profile: str) -> Hold:
-    chain = NodeRecord.read(view.get(NODES, node) or {"metadata": {}}).chains.get(profile)
+    record = NodeRecord.read(view.get(NODES, node) or {"metadata": {}})
+    chain, refusal, upgrade = record.chains.get(profile), record.standing.refusal, record.standing.upgrade
+    if chain and chain.failed and upgrade and upgrade.step == "undoing":
+        return halt_by(node, profile, f"the rollback has failed on {node}, which stays out: {chain.failed}")
+    if refusal and not (chain and chain.failed):
+        remedy = (
+            f"change the version, or try it again with `queueworker retry {node}`, or {how_to_skip(node)}"
+        )
+        return halt_of(profile, refusal.cause, remedy)
     what = "an action has failed on" if not chain or chain.failed_action else "the visit has failed on"
     return halt_by(node, profile, f"{what} {node}: {chain.failed if chain else ''}".removesuffix(": "))
 

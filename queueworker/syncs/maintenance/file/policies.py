@@ -4,20 +4,26 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from queueworker.agent.node_agents import APPLY, CONFIRM, KUBELET_CONFIG, PREPARE, UPGRADE_STEPS
 from queueworker.errors import did_you_mean
 from queueworker.formats.yamlfile import Location
-from queueworker.kube.objects import Obj, digest, is_deleting, name_of
+from queueworker.kube.objects import Obj, dig, digest, is_deleting, name_of
 from ..checks.agent import RebootRequired
 from ..checks.budgets import HealthyFleet
 from ..checks.requested import Requested
 from ..languages.expressions import Expression
 from ..plugin import Check
-from ..policy import times, turns, visits
+from ..policy import times, turns, versions, visits
+from ..policy.checking import question_of
 from ..policy.spec import Policy, Spec, read_spec
 from ..record import GAVE_UP, IN_MAINTENANCE, OPERATIONAL, REQUIRED
 from ..settings import Settings
 from ..triggers import AnyTrigger, Eviction, RunOnNode
 from .config import EMPTY, MAX_NOT_READY, REQUEUE, Config, Profile, State, Transition
+
+_A_STEP_TAKES = 1800
+# machine/upgrades.py skips what is not needed.
+_WORK = (PREPARE, "drain", APPLY, "reboot", CONFIRM, "uncordon")
 
 
 def without_a_file(settings: Settings, namespace: str) -> Config:
@@ -33,8 +39,8 @@ def oldest_first(objects: Sequence[Obj]) -> list[Obj]:
 
 
 def digest_of(objects: Sequence[Obj]) -> str:
-    """It changes with all that bears on a decision, and so not with the status."""
-    return digest([(name_of(each), each.get("spec")) for each in oldest_first(objects)])
+    """It changes with all that bears on a decision, and not with the counts in a status."""
+    return digest([(name_of(e), e.get("spec"), dig(e, "status", "checked")) for e in oldest_first(objects)])
 
 
 def read(obj: Obj, file: Config) -> Policy:
@@ -42,10 +48,18 @@ def read(obj: Obj, file: Config) -> Policy:
     problems |= _against_the_file(name_of(obj), spec, file)
     if spec.requires and not set(spec.requires.names) <= file.checks.keys():
         spec = spec.model_copy(update={"requires": None})
-    return Policy(name_of(obj), spec, problems, digest(obj.get("spec"))[:12])
+    question, checked = question_of(spec), dig(obj, "status", "checked") or {}
+    checked = checked if checked.get("of") == question else {}
+    problems |= {(checked["field"],): checked["problem"]} if "problem" in checked else {}
+    version = digest([obj.get("spec"), checked])[:12]
+    return Policy(
+        name_of(obj), spec, problems, version, checked.get("kubeletConfig"), bool(question and not checked)
+    )
 
 
 def _against_the_file(name: str, spec: Spec, file: Config) -> Iterator[tuple[Location, str]]:
+    for stray in sorted(set(spec.without_drain) - {*spec.versions, KUBELET_CONFIG}) if spec.versions else ():
+        yield ("withoutDrain",), f'"{stray}" is not among its versions{did_you_mean(stray, spec.versions)}'
     if clashes(name, file):
         yield (), f'the maintenance file has a profile "{name}" too; rename one of them'
     named: list[tuple[str, str, Sequence[str], Mapping[str, object]]] = [
@@ -94,7 +108,7 @@ def _checks(policy: Policy, settings: Settings, selects: Callable[[Obj], bool]) 
     masters = getattr(settings, "masters", ())
     found: dict[str, Check] = {
         "requested": Requested(),
-        "valid": visits.Valid(complaint=policy.complaint),
+        "valid": visits.Valid(complaint=policy.complaint, unchecked=policy.is_unchecked),
         "notHalted": visits.NotHalted(),
         "cameForWork": visits.CameForWork(),
         "waitedForPods": visits.WaitedForPods(),
@@ -104,6 +118,8 @@ def _checks(policy: Policy, settings: Settings, selects: Callable[[Obj], bool]) 
         ),
     }
     found["rebootRequired"] = RebootRequired() if spec.reboot == "whenRequired" else visits.Never()
+    if policy.versions:
+        found |= {"outdated": versions.Outdated(policy=policy), "wentBad": versions.WentBad(policy=policy)}
     if spec.windows and not policy.is_wrong_in("timeZone"):
         found["window"] = windows = times.Windows(windows=spec.windows, zone=zone)
         found["timeToDrain"] = times.TimeToDrain(windows=windows)
@@ -129,6 +145,8 @@ def _triggers(spec: Spec) -> dict[str, AnyTrigger]:
         "drain": Eviction.model_construct(action="drain", **options),
         "reboot": RunOnNode(action="reboot"),
         "uncordon": Eviction(action="uncordon"),
+        "cordon": Eviction(action="cordon"),
+        **{step: RunOnNode.model_construct(action=step, timeout=_A_STEP_TAKES) for step in UPGRADE_STEPS},
     }
 
 
@@ -152,6 +170,7 @@ def _profile(policy: Policy, checks: list[str], of_the_settings: tuple[str, ...]
     requested, valid, due, window, no_freeze = map(
         policy.own, ("requested", "valid", "rebootRequired", "window", "noFreeze")
     )
+    due = f"({due} || {policy.own('outdated')})" if "outdated" in checks else due
     budgets = all_of(*(name for name in checks if name.startswith("budget")))
     requires = [f"({policy.spec.requires.text})"] if policy.spec.requires else []
     in_its_turn = [
@@ -169,6 +188,7 @@ def _profile(policy: Policy, checks: list[str], of_the_settings: tuple[str, ...]
     if "noFreeze" in checks:
         stops.append(calls_off([f"!{no_freeze}"], "a freeze has begun"))
     stops += [calls_off([f"!{each}"], f"{each[1:-1]} no longer holds") for each in requires]
+    stops += [calls_off([check], "its versions have failed on another node") for check in all_of("wentBad")]
     stops.append(calls_off(all_of("drainIsStuck"), GAVE_UP))
     after_a_request = " && ".join([*all_of("valid", "notHalted", "window"), *requires])
     may_work = f"({policy.own('cameForWork')} || {after_a_request})"
@@ -178,14 +198,14 @@ def _profile(policy: Policy, checks: list[str], of_the_settings: tuple[str, ...]
         REQUIRED: State(
             transitions=[
                 way([f"!{due}"], OPERATIONAL),
-                way([valid, *in_its_turn], IN_MAINTENANCE, "drain"),
+                way([valid, *in_its_turn], IN_MAINTENANCE, PREPARE, "drain"),
                 way([valid, *budgets], IN_MAINTENANCE, "drain", if_requested=True),
             ]
         ),
         IN_MAINTENANCE: State(
             transitions=[
                 *stops,
-                way([due, may_work], OPERATIONAL, *["reboot"] * (policy.spec.reboot != "never"), "uncordon"),
+                way([due, may_work], OPERATIONAL, *_WORK),
                 way([f"!{requested}"], REQUIRED, "uncordon", if_requested=None),
             ]
         ),

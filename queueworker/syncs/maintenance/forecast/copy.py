@@ -46,7 +46,7 @@ def objects(view: View, config: Config, *, all_due: bool) -> Iterator[tuple[Reso
     drains = {}
     for node in view.all(NODES):
         yield NODES, node
-        yield from ((NODE_AGENTS, agent) for agent in _agent(node, view, all_due=all_due))
+        yield from ((NODE_AGENTS, agent) for agent in _agent(node, view, config, all_due=all_due))
         known = (name for name in config.profiles_of(node) if name in config.profiles)
         if drain := next(filter(None, map(config.first_drain, known)), None):
             drains[name_of(node)] = drain
@@ -62,10 +62,12 @@ def objects(view: View, config: Config, *, all_due: bool) -> Iterator[tuple[Reso
             yield from ((LEASES, lease) for lease in check.leases(view) if "spec" in lease)
 
 
-def _agent(node: Obj, view: View, *, all_due: bool) -> Iterator[Obj]:
+def _agent(node: Obj, view: View, config: Config, *, all_due: bool) -> Iterator[Obj]:
     agent = agent_of(node, view) if view.installed(NODE_AGENTS) else None
     if all_due and (agent or should_have_an_agent(node, view, "")):
-        status = {"bootID": boot_of(node) or "unknown", "rebootRequired": True, "problem": None}
+        status: Obj = {"bootID": boot_of(node) or "unknown", "rebootRequired": True, "problem": None}
+        if (policy := config.policies.get(config.policy_of(node) or "")) and policy.versions and not agent:
+            status["components"] = [{"name": name, "version": "unknown"} for name in policy.versions]
         agent = merged(agent or {"metadata": {"name": name_of(node)}}, {"status": status})
     yield from [agent] if agent else []
 

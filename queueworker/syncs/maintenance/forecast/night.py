@@ -125,7 +125,7 @@ class Night(World):
         seconds = self._durations.of(now)
         if is_played:
             visit.is_requested = now.config.is_requested(now.step)
-            self.hosts.all[name].action_seconds = seconds
+            self.hosts.all[name].action_seconds = self.hosts.all[name].upgrade_seconds = seconds
             return None
         self._left_alone.add(name)
         if not visit.blocker:
@@ -134,6 +134,8 @@ class Night(World):
 
     def _finish(self, name: str, profile: str) -> None:
         """Leave the node as a visit that went well would."""
+        changes = self.situation(name, profile).changes if self.hosts.versions_of(name) else {}
+        self.hosts.set_versions(name, {component: change.new for component, change in changes.items()})
         self.cluster.patch(NODE_AGENTS, name, {"status": {"rebootRequired": False}})
         if not is_ready(self.cluster.get(NODES, name) or {}):
             self.cluster.set_conditions(NODES, name, [{"type": "Ready", "status": "True"}])
@@ -141,6 +143,7 @@ class Night(World):
         draft = chains.run(now, now.config.undoing(profile)).draft if not now.policy else now.draft
         record = draft.record.with_chain(profile, None).uncordon()
         record = record.with_entry(profile, ProfileState(time_after(now.view.now), OPERATIONAL, OPERATIONAL))
+        record = record.with_standing(came_from={})
         acted = {"actions": [ActionResult(action="assumed")]}
         record = record._replace(
             visits=tuple(v if v.left else v.model_copy(update=acted) for v in record.visits)
@@ -156,6 +159,8 @@ def _what_stops(now: Situation) -> str | None:
     """Say why a visit would stand still, whatever its pods do."""
     if now.profile not in now.active:
         return f"it keeps its place, though it no longer has the profile {now.profile}"
+    if (upgrade := now.record.standing.upgrade) and upgrade.step == "undoing":
+        return f"its upgrade to {upgrade} has failed"
     if now.chain and now.chain.failed:
         return f"its visit has failed: {now.chain.failed}"
     if not (is_ready(now.node) or now.record.drained or now.config.is_requested(now.step)):

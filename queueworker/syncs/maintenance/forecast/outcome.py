@@ -10,7 +10,7 @@ from queueworker.engine.catalog import Catalog
 from queueworker.engine.settings import Settings
 from queueworker.formats.times import timestamp
 from queueworker.formats.words import counted
-from queueworker.kube.objects import NODES, PODS, Obj, labels_of, name_of
+from queueworker.kube.objects import NODES, PODS, Obj, dig, labels_of, name_of
 from ..checks.agent import RebootRequired, agent_of, trouble_with
 from ..checks.clock import TimeWindow
 from ..checks.rollouts import Wave
@@ -18,7 +18,9 @@ from ..checks.skips import skip_of
 from ..file.config import Config
 from ..gate import Deed, Situation, hold_before
 from ..plugin import Check
-from ..policy.spec import POLICIES
+from ..policy import versions
+from ..policy.checking import checked, question_of
+from ..policy.spec import POLICIES, read_spec
 from ..record import OPERATIONAL, waves
 from ..settings import NAME
 from ..sync import MaintenanceSync
@@ -46,7 +48,10 @@ def forecast(
     durations, began = Durations(view.all(NODES), assume), at or view.now
     night = Night(Catalog(settings, [sync], [], []), began, settings.namespace, durations)
     for policy in policies:
-        night.cluster.save(POLICIES, policy)
+        status, spec = policy.get("status") or {}, read_spec(policy["spec"])[0]
+        if (question := question_of(spec)) and question != dig(status, "checked", "of"):
+            status = status | {"checked": checked(spec, view, sync.settings, settings.namespace, {})}
+        night.cluster.save(POLICIES, policy | {"status": status})
     config = sync.config(night.view())
     for resource, obj in copying.objects(view, config, all_due=all_due):
         night.cluster.save(resource, obj)
@@ -104,6 +109,8 @@ def _blocked(night: Night, sync: MaintenanceSync, config: Config) -> Iterator[Ob
             if now.entry.current != OPERATIONAL or now.is_due:
                 cause = "the forecast does not reach that far" if night.is_cut_short else _cause(now, sync)
                 yield {"node": now.name, "cause": cause, "profile": profile}
+            elif now.policy and (unknown := versions.cannot_tell(now.policy, node, now.view)):
+                yield {"node": now.name, "cause": unknown, "profile": profile}
 
 
 def _cause(now: Situation, sync: MaintenanceSync) -> str:
@@ -144,7 +151,9 @@ def zone_of(profile: str, config: Config) -> tzinfo:
 def _assumptions(night: Night, config: Config, *, all_due: bool) -> Iterator[str]:
     view = night.view()
     if all_due:
-        yield "every node needs a reboot"
+        yield "every node needs a reboot" + ", and any version that is not known" * any(
+            p.versions for p in config.policies.values()
+        )
     yield "each visit goes well, and no more nodes fall due"
     drains = list(filter(None, map(config.first_drain, config.profiles)))
     if drains:

@@ -111,7 +111,7 @@ def blocker(now: Situation) -> str | None:
 
 
 def _sorted_pods(now: Situation) -> pods.Pods:
-    if not (drain := now.config.first_drain(now.profile)):
+    if not ((drain := now.config.first_drain(now.profile)) and now.needs_a_drain):
         return pods.Pods()
     sort = partial(
         pods.sort, now.view.pods_on(now.name), drain, now.view, now.config.namespace, lambda _: False

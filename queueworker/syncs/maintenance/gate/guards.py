@@ -34,6 +34,7 @@ class Deed(StrEnum):
     EVICT = auto()
     GO_ON = auto()  # Run the triggers behind a drain, one of which may let another tool reboot the node.
     ORDER = auto()  # Order the agent to run an action, such as a reboot.
+    CONFER = auto()  # Order a step that needs no drain: a download, a verification or a rollback.
     HAND_OVER = auto()  # Tell whoever asked for the node that it is theirs.
     HAND_BACK = auto()  # Run the triggers behind an action, or those of a way out, such as the uncordon.
     LEAVE = auto()  # Give up its place.
@@ -71,7 +72,7 @@ def not_in_a_loop(now: Situation) -> Hold | None:
 
 def not_repeating(now: Situation) -> Hold | None:
     orders = now.record.standing.orders
-    if len(orders) < MOST_ORDERS or not now.config.orders(now.profile) or now.is_a_request:
+    if len(orders) < MOST_ORDERS or not now.config.orders(now.profile) or now.is_a_request or now.goes_back:
         return None
     if (left := _DAY - (now.view.now - orders[-MOST_ORDERS]).total_seconds()) <= 0:
         return None
@@ -86,7 +87,7 @@ def host_obeys(now: Situation) -> Hold | None:
         return None
     status = dig(agent_of(now.stored.node, now.view), "status") or {}
     problem = status.get("hostProblem")
-    if now.policy and REBOOT not in status.get("actions", [REBOOT]) and status.get("rebootRequired"):
+    if now.policy and REBOOT not in status.get("actions", [REBOOT]) and now.needs_a_reboot:
         problem = problem or "it has no way to reboot; start it with --host-bus, or --action reboot=COMMAND"
     if not problem:
         return None
@@ -160,7 +161,7 @@ def has_finished_entering(now: Situation) -> Hold | None:
 
 # The first that holds is the one that people are told of.
 GUARDS: list[tuple[Ask, set[Deed]]] = [
-    (not_paused, {Deed.RUN, Deed.ORDER}),
+    (not_paused, {Deed.RUN, Deed.ORDER, Deed.CONFER}),
     (one_profile_at_a_time, {Deed.ENTER}),
     (not_in_a_loop, {Deed.ADVANCE}),
     (of_a_visit("halt", others.not_halted), {Deed.ENTER}),
@@ -172,13 +173,13 @@ GUARDS: list[tuple[Ask, set[Deed]]] = [
     (of_a_visit("blockedLast", drainable.not_blocked_or_last), {Deed.ENTER}),
     (drainable.not_given_up, {Deed.ENTER}),
     (of_a_visit("window", windows.still_allowed), {Deed.EVICT, Deed.ORDER}),
-    (agent_is_there, {Deed.ORDER}),
-    (is_the_same_node, {Deed.EVICT, Deed.ORDER, Deed.HAND_OVER}),
-    (work_is_recorded, {Deed.EVICT, Deed.ORDER}),
+    (agent_is_there, {Deed.ORDER, Deed.CONFER}),
+    (is_the_same_node, {Deed.EVICT, Deed.ORDER, Deed.CONFER, Deed.HAND_OVER}),
+    (work_is_recorded, {Deed.EVICT, Deed.ORDER, Deed.CONFER}),
     (holds_its_place, {Deed.ORDER, Deed.HAND_OVER}),
     (still_cordoned, {Deed.EVICT, Deed.ORDER, Deed.HAND_OVER}),
     (still_empty, {Deed.ORDER, Deed.HAND_OVER}),
-    (is_the_same_boot, {Deed.ORDER}),
+    (is_the_same_boot, {Deed.ORDER, Deed.CONFER}),
     (of_a_visit("halt", loss_would_show), {Deed.ORDER}),
     (has_finished_entering, {Deed.HAND_OVER}),
     (of_a_visit("nodeWell", daemons.node_is_well), {Deed.HAND_BACK}),
@@ -202,9 +203,9 @@ def holds_before(deed: Deed, now: Situation) -> Iterator[Hold]:
         return filter(None, (guard(version) for guard in guards))
 
     yield from ask(now)
-    if deed in (Deed.EVICT, Deed.ORDER, Deed.HAND_OVER):
+    if deed in (Deed.EVICT, Deed.ORDER, Deed.CONFER, Deed.HAND_OVER):
         yield from ask(now.on(now.stored))
-    if deed == Deed.ORDER:
+    if deed in (Deed.ORDER, Deed.CONFER):
         pauses = Pauses(now.view.live(CONFIG_MAPS, f"{now.config.namespace}/{CONFIG_MAP}"))
         now = replace(now, view=replace(now.view, pauses=pauses))
     if deed in (Deed.ORDER, Deed.HAND_OVER):

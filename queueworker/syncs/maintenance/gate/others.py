@@ -56,9 +56,9 @@ def _trouble_with(master: Obj, now: Situation, is_inside: bool) -> tuple[str, st
 
 
 def not_halted(now: Situation) -> Hold | None:
-    """A policy's requests go ahead all the same. They run nothing on the node."""
+    """A policy's requests go ahead all the same, and so do its rollbacks."""
     view, profile = now.view, now.profile
-    if now.is_a_request:
+    if now.is_a_request or now.goes_back:
         return None
     halt = view.once(("halt", profile), lambda: next(halts(view, profile), None))
     return halt and replace(halt, name="halt", wakes_on=halting_tags(profile))
@@ -68,7 +68,7 @@ def no_paused_node_ahead(now: Situation) -> Hold | None:
     """A wave counts the nodes that wait, and a paused node never gets as far as waiting."""
     config, view = now.config, now.view
     paused = [scope.removeprefix("node.") for scope in view.pauses.all if scope.startswith("node.")]
-    if not paused or now.is_a_request or expedite_of(view, now.node):
+    if not paused or now.is_a_request or now.goes_back or expedite_of(view, now.node):
         return None
     for wave in config.checks_in(now.profile, Wave).values():
         for node in filter(None, view.get_all(NODES, paused)):

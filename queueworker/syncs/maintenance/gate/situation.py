@@ -11,8 +11,10 @@ from ..checks.clock import Wait
 from ..checks.expedites import expedite_of
 from ..file.config import EMPTY, Config, State, Transition
 from ..plugin import Step, Verdict, ask
+from ..policy import versions
 from ..policy.spec import Policy
-from ..record import IN_MAINTENANCE, NEVER, OPERATIONAL, Chain, Draft, NodeRecord, ProfileState
+from ..policy.turns import SlowStart
+from ..record import IN_MAINTENANCE, NEVER, OPERATIONAL, Chain, Change, Draft, NodeRecord, ProfileState
 from ..settings import NAME, PAUSE_KIND
 
 
@@ -90,6 +92,25 @@ class Situation(Inputs):
         """Someone asks for the node, under a policy."""
         return bool(self.policy) and self.ask(f"{self.profile}/requested").passed
 
+    @cached_property
+    def changes(self) -> dict[str, Change]:
+        """The versions that its policy would change now."""
+        return versions.changes(self.policy, self.node, self.record, self.view) if self.policy else {}
+
+    @cached_property
+    def goes_back(self) -> bool:
+        return bool(self.policy and versions.goes_back(self.policy, self.record, self.view))
+
+    @property
+    def needs_a_reboot(self) -> bool:
+        return self.ask(f"{self.profile}/rebootRequired").passed
+
+    @property
+    def needs_a_drain(self) -> bool:
+        """Only a policy can tell that it does not."""
+        in_place = set(self.policy.spec.without_drain) if self.policy else None
+        return not in_place or self.is_a_request or self.needs_a_reboot or not self.changes.keys() <= in_place
+
     @property
     def has_work(self) -> bool:
         """Its policy has something to do on the node, whether or not it is also requested."""
@@ -116,6 +137,10 @@ class Situation(Inputs):
         if (favour := config.in_favour(self.profile, name)) is not None:
             if check.is_lifted_by_expedite and (expedite := expedite_of(self.view, self.node)):
                 return Verdict(favour, {"expeditedBy": expedite.by})
+            if self.goes_back and (
+                check.is_lifted_by_expedite or isinstance(check, SlowStart) or "/" not in name
+            ):
+                return Verdict(favour, {"lifted": "for a rollback"})
             if check.asks_a_server and not (check.is_budget or config.asks_servers):
                 return Verdict(favour, {"assumed": True})
             # The admission itself has used these up, so they say nothing against the visit.

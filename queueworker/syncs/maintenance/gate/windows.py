@@ -39,7 +39,13 @@ def _after_its_pods(now: Situation, window: str) -> Hold | None:
     That would get new jobs. It stays cordoned, and nothing is done to it until the window opens again.
     """
     visit = now.record.visit_of(now.profile)
-    if not visit or visit.has_acted or now.is_a_request or window not in now.config.checks:
+    if (
+        not visit
+        or visit.has_acted
+        or now.is_a_request
+        or now.record.standing.refusal
+        or window not in now.config.checks
+    ):
         return None
     if (verdict := now.ask(window)).passed:
         return None

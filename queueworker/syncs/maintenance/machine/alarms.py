@@ -8,10 +8,13 @@ from queueworker.formats.times import format_duration
 from queueworker.kube.objects import NODES, dig, is_ready
 from ..checks.agent import FIND_THE_AGENT, RebootRequired, agent_of, should_have_an_agent, trouble_with
 from ..gate import Inputs
+from ..plugin import Check
+from ..policy import versions
 from ..record import IN_MAINTENANCE, NodeRecord, Notice, index
 from ..work import Intent, Note, Timer
 
 _SHOULD_REPORT_WITHIN = 30
+_OF_THE_AGENT: tuple[type[Check], ...] = (RebootRequired, versions.Outdated)
 
 
 def overdue(inputs: Inputs, record: NodeRecord) -> Iterator[Intent]:
@@ -52,10 +55,26 @@ def without_a_profile(inputs: Inputs) -> Iterator[Intent]:
         yield Timer(_SHOULD_REPORT_WITHIN)
 
 
+def unknown_version(inputs: Inputs) -> Iterator[Intent]:
+    """Such a node is never due, and must not pass for one that is done."""
+    view, node, config = inputs.view, inputs.stored.node, inputs.config
+    policy = config.policies.get(config.policy_of(node) or "")
+    if not (
+        policy
+        and inputs.stored.record.standing.cannot_tell
+        and (cause := versions.cannot_tell(policy, node, view))
+    ):
+        return
+    agent = agent_of(node, view)
+    if not (trouble := trouble_with(agent, node)) or trouble == dig(agent, "status", "problem"):
+        message = f"{inputs.name} is not brought to the versions of {policy.name}, since {cause}"
+        yield from (Notice("VersionUnknown", message), Stall("version", message))
+
+
 def silent_agent(inputs: Inputs) -> Iterator[Intent]:
     """Without its agent a node would never be due, and nobody would notice."""
     view, node, now = inputs.view, inputs.stored.node, inputs.view.now.timestamp()
-    needs_one = any(inputs.config.checks_in(name, RebootRequired) for name in inputs.active)
+    needs_one = any(inputs.config.checks_in(name, kind) for name in inputs.active for kind in _OF_THE_AGENT)
     trouble = needs_one and view.installed(NODE_AGENTS) and trouble_with(agent_of(node, view), node)
     if not trouble or inputs.stored.record.chains:  # Work that is under way reports its own trouble.
         return

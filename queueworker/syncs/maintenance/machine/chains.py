@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from queueworker.agent.node_agents import CONFIRM
 from queueworker.contract import editable, editing
 from queueworker.kube.scheduling import is_cordoned
 from ..checks.agent import agent_of
@@ -11,6 +12,7 @@ from ..record import IN_MAINTENANCE, OWN_STEPS, RECOVER, VERIFY, Chain, Drained,
 from ..triggers import AlterTaint, AnyTrigger, Eviction, RunOnNode
 from ..work import Look, Order, Wait
 from ..work.orders import bound_to
+from . import upgrades
 
 
 def run(now: Situation, names: list[str], then: str | None = None, settle: float | None = None) -> Situation:
@@ -20,13 +22,23 @@ def run(now: Situation, names: list[str], then: str | None = None, settle: float
     """
     for position, name in enumerate(names):
         if name in OWN_STEPS:
+            settle = upgrades.settle(now) if now.policy else settle
             chain = replace(_chain(now, names[position:], then), settle=settle if name == VERIFY else None)
             if hold := Wait(now, chain).hold():
                 return now.keeping(
                     now.record.with_chain(now.profile, chain), f"{now.profile} waits, since {hold.cause}"
                 )
             continue
+        if now.policy:
+            now, is_needed = upgrades.before(now, name)
+            if not is_needed:
+                continue
         match trigger := now.config.triggers[name]:
+            case Eviction(action="uncordon") if now.is_a_request and now.record.drained and then:
+                # The next pass calls this chain off, and the node goes to whoever has asked for it.
+                return now.keeping(
+                    now.record.with_chain(now.profile, _chain(now, [VERIFY, *names[position:]], then))
+                )
             case Eviction(action="uncordon"):
                 now = now.keeping(now.record.uncordon())
             case Eviction(action="cordon"):
@@ -57,6 +69,8 @@ def follow(now: Situation, look: Look, order: Order | None) -> Situation:
     rest = chain.triggers[1:]
     if chain.triggers[0] in OWN_STEPS:
         return run(now, rest, chain.next)
+    if order and now.policy:
+        return run(upgrades.after(now, order.action), rest, chain.next)
     if order:
         return _after_an_action(now, order, rest)
     if now.config.evictions(chain.triggers[:1]):
@@ -71,6 +85,9 @@ def way_out(now: Situation, triggers: list[str], target: str, *, was_worked_on: 
     if now.entry.current != IN_MAINTENANCE or not config.is_visit(now.profile):
         return triggers
     has_work = "drain" in config.evictions(triggers) or _has_an_order(now, triggers)
+    if has_work and now.policy:
+        at = triggers.index(now.policy.own(CONFIRM))
+        triggers = [*triggers[:at], VERIFY, *triggers[at:]]
     # A pod with a local volume can only come back here, so the next state's uncordon cannot wait for it.
     early = [
         name for name in config.profiles[now.profile][target].enter if _lets_pods_in(config.triggers[name])

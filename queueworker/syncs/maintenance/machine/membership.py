@@ -1,30 +1,56 @@
 """What a node records about its policy, so that the index can count for it."""
 
 from ..gate import Inputs
+from ..policy import versions
 from ..policy.spec import POLICIES
 from ..policy.turns import rollout_id
 from ..record import Draft, Standing
 
-_FIELDS = ("policy", "outranks", "has_work", "is_requested", "done_in")
-_NO_POLICY = {name: getattr(Standing(), name) for name in _FIELDS}
+_FIELDS = ("policy", "outranks", "has_work", "is_requested", "done_in", "cannot_tell")
+_OF_A_GOAL = ("goal", "refusal", "came_from")
+
+
+def with_its_goal(inputs: Inputs, draft: Draft) -> Draft:
+    """First in a pass. New versions lift a halt, and may bring a node out again however often it was."""
+    policy, standing = (
+        inputs.config.policies.get(inputs.config.policy_of(draft.node) or ""),
+        draft.record.standing,
+    )
+    if (
+        not policy
+        or policy.is_unchecked
+        or policy.is_gone
+        or (policy.goal, policy.name) == (standing.goal, standing.policy)
+    ):
+        return draft
+    orders = [] if policy.goal != standing.goal else standing.orders
+    return draft.keeping(
+        draft.record.with_standing(**_defaults(*_OF_A_GOAL) | {"goal": policy.goal, "orders": orders})
+    )
 
 
 def recorded(inputs: Inputs, draft: Draft) -> Draft:
     """At the end of a pass."""
     record, config = draft.record, inputs.config
     if not (name := config.policy_of(inputs.stored.node)):
-        return draft.keeping(record.with_standing(**_NO_POLICY))
-    before = record.standing if record.standing.policy == name else Standing()
+        return draft.keeping(record.with_standing(**_defaults(*_FIELDS, *_OF_A_GOAL, "upgrade")))
+    policy, before = config.policies[name], record.standing if record.standing.policy == name else Standing()
     now, is_inside = inputs.of_profile(name, draft, in_maintenance=False), name in record.in_maintenance
     has_work = not record.standing.skipped and (now.has_work or (is_inside and before.has_work))
+    cannot_tell = not is_inside and bool(versions.cannot_tell(policy, draft.node, inputs.view))
     done_in = None if has_work else before.done_in
-    if name in inputs.stored.record.in_maintenance and not (is_inside or has_work):
+    if name in inputs.stored.record.in_maintenance and not (is_inside or has_work or cannot_tell):
         visit = record.visits[-1] if record.visits else None
         if visit and visit.ended == "done" and visit.has_acted:
-            done_in = rollout_id(inputs.view.get(POLICIES, name) or {}, config.policies[name].goal)
+            done_in = rollout_id(inputs.view.get(POLICIES, name) or {}, policy.goal)
     outranks = [other for other in config.selecting(draft.node) if other != name]
-    values = (name, outranks, has_work, now.is_a_request, done_in)
-    return draft.keeping(record.with_standing(**dict(zip(_FIELDS, values, strict=True))))
+    values = (name, outranks, has_work, now.is_a_request, done_in, cannot_tell)
+    record = record.with_standing(**dict(zip(_FIELDS, values, strict=True)))
+    return draft.keeping(record if is_inside else record.with_standing(upgrade=None))
+
+
+def _defaults(*fields: str) -> dict[str, object]:
+    return {name: Standing.model_fields[name].default for name in fields}
 
 
 def is_settled(inputs: Inputs) -> bool:

@@ -36,8 +36,13 @@ def interrupts(now: Situation, phase: Phase, work: Work) -> list[Transition]:
         case _:
             # What an action has begun is finished. After a failure the node keeps its place, unless the
             # file says what to do then.
-            may_stop = phase != Phase.FAILED and not (visit and visit.has_acted)
+            may_stop = phase != Phase.FAILED and not (visit and visit.has_acted) and not _is_upgrading(now)
             return ways_out(now, interrupts=may_stop, after_failure=has_failed)
+
+
+def _is_upgrading(now: Situation) -> bool:
+    upgrade = now.record.standing.upgrade
+    return bool(upgrade and upgrade.is_unconfirmed)
 
 
 def ways_out(now: Situation, *, interrupts: bool, after_failure: bool = False) -> list[Transition]:
@@ -50,7 +55,7 @@ def ways_out(now: Situation, *, interrupts: bool, after_failure: bool = False) -
 
 def is_asked_to_stay(now: Situation, phase: Phase) -> bool:
     """A new request calls off a way out that has yet to hand the node back. A policy's work can follow it."""
-    if phase == Phase.ORDERING and not now.policy:
+    if (phase == Phase.ORDERING and not now.policy) or _is_upgrading(now):
         return False
     is_leaving = now.chain and now.chain.next and not now.chain.failed and now.config.is_requested(now.step)
     ways = now.open_ways(now.rules.transitions)

@@ -29,7 +29,7 @@ _SLACK = 0.005  # A timer must not fall just short of the moment that it waits f
 def decide(inputs: Inputs) -> Plan:
     if skip := skip_of(inputs.view, inputs.name):
         return _skipped(inputs, skip)
-    draft = standing.lifted(inputs, repairs.repaired(inputs))
+    draft = membership.with_its_goal(inputs, standing.lifted(inputs, repairs.repaired(inputs)))
     if hold := repairs.beyond_repair(inputs, draft.record):
         return _stopped(inputs, hold)
     intents = [intent for hold in repairs.orphans(inputs, draft.record) for intent in telling_of(hold)]
@@ -48,7 +48,11 @@ def decide(inputs: Inputs) -> Plan:
     intents += alarms.overdue(inputs, draft.record)
     if expedite := expedite_of(inputs.view, draft.node):
         intents.append(Timer((expedite.until - inputs.view.now).total_seconds()))
-    intents += [*alarms.silent_agent(inputs), *requests.answers(inputs, draft, results)]
+    intents += [
+        *alarms.silent_agent(inputs),
+        *alarms.unknown_version(inputs),
+        *requests.answers(inputs, draft, results),
+    ]
     return _plan(inputs, draft, results, intents)
 
 

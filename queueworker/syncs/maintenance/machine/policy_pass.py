@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import datetime
+from math import inf
 
 from queueworker.contract import Action, Key, Obstacle, Patch, Plan, Report, Stall, View, Waiter
 from queueworker.formats.times import format_duration
@@ -12,6 +13,7 @@ from ..file import policies
 from ..file.config import Config
 from ..gate import Inputs
 from ..plugin import Message
+from ..policy import checking
 from ..policy.spec import POLICIES
 from ..record import IN_MAINTENANCE, Draft
 from ..settings import NAME
@@ -20,6 +22,7 @@ from .policy_status import Status
 
 PREFIX = "policy:"  # No node's name has a colon.
 _WRITES_EVERY = 3
+_CHECKS_EVERY, _CHECKS_A_FAULT_EVERY = 60, 10
 
 
 def key_of(name: str) -> Key:
@@ -31,7 +34,10 @@ def decide(config: Config, file: Config, view: View, name: str, obstacles: Mappi
         return Plan(report=Report("no such policy"))
     policy, notes = config.policies.get(name) or policies.read(obj, file), view.notes.get(key_of(name), {})
     stored, clock = obj.get("status") or {}, view.now.timestamp()
-    settling = _settling(config, view, obj, notes.get("settling", {}))
+    checked = checking.checked(policy.spec, view, file.settings, file.namespace, stored.get("checked", {}))
+    is_in_force = checked == stored.get("checked")
+    policy = policy if is_in_force else policies.read(obj | {"status": {"checked": checked}}, file)
+    settling = _settling(config, view, obj, notes.get("settling", {})) if is_in_force else {"left": 1}
     status = Status(config, view, obj, policy, is_starting=bool(settling["left"]))
 
     # A message goes out in one pass and is recorded in the next, so that one which fails is tried again.
@@ -40,12 +46,17 @@ def decide(config: Config, file: Config, view: View, name: str, obstacles: Mappi
     message = Message("", name, IN_MAINTENANCE, text)
     notifies = messages.in_our_words(config, uid_of(obj) + id, message) if is_new else []
     errors = [f"{each.notifier}: {obstacles[each.id].cause}" for each in notifies if each.id in obstacles]
-    wanted = status.wanted() | {"announced": stored.get("announced") if notifies else id or None}
+    wanted = (
+        status.wanted()
+        | {"checked": checked}
+        | {"announced": stored.get("announced") if notifies else id or None}
+    )
 
+    asks_again = inf if not checked else _CHECKS_A_FAULT_EVERY if "problem" in checked else _CHECKS_EVERY
     actions: list[Action] = list(notifies)
     changes, last = difference(stored, merged({}, wanted)), notes.get("write", {"at": 0, "of": None})
     # A dry run's write never lands, and is not to be journalled again and again.
-    write = digest([version_of(obj), status.gist, wanted["announced"]])
+    write = digest([version_of(obj), status.gist, checked, wanted["announced"]])
     rest = last["at"] + _WRITES_EVERY - clock if changes and write != last["of"] else None
     if rest is not None and rest <= 0:
         actions.append(Patch(POLICIES, obj, {"status": changes}, "bring its status up to date", "status"))
@@ -55,7 +66,7 @@ def decide(config: Config, file: Config, view: View, name: str, obstacles: Mappi
         revise=lambda obstacles: decide(config, file, view, name, obstacles),
         waiters=(Waiter(f"status of {name}", status.tags, 0),),
         error="; ".join(errors) or None,
-        again=rest or (_WRITES_EVERY if notifies or settling["left"] else status.changes_in),
+        again=rest or (_WRITES_EVERY if notifies or settling["left"] else min(status.changes_in, asks_again)),
         notes={"write": last, "told": None if errors else id, "settling": settling},
         report=Report(stalls=(Stall("policy", policy.complaint),) if policy.problems else ()),
     )

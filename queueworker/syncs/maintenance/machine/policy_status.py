@@ -23,6 +23,7 @@ class Status:
             "waiting": index.in_state(name, REQUIRED),
             "inMaintenance": index.in_state(name, IN_MAINTENANCE),
             "failed": index.failed(name),
+            "unknown": index.cannot_tell(name),
             "lostToOlder": index.outranked(name),
         }
         self.tags = (*self._counted.values(), index.has_work(name), index.working(name), *halting_tags(name))

@@ -3,9 +3,9 @@
 from queueworker.errors import QueueworkerError, cause_of
 from ..file.config import Transition
 from ..gate import Deed, Situation, hold_before, loops
-from ..record import Notice
+from ..record import OPERATIONAL, Notice
 from ..work import Drain, Intent, Look, Note, Order, Wait, telling_of
-from . import chains, counts, messages, moves, surveys
+from . import chains, counts, messages, moves, surveys, upgrades
 from .phases import Lacking, Phase, phase_of
 from .results import Failure, ProfileResult
 
@@ -16,6 +16,7 @@ class ProfilePass:
         self._result = ProfileResult(now, self._phase)
         self._intents: list[Intent] = [Note(loops.note(now, is_due=False))]
         self._settled = now.draft  # The draft to go back to if a step fails.
+        self._leads_to = now.chain and now.chain.next  # The state that follows the work under way.
         self._stage = "enter"  # A failure's message names this.
 
     def run(self) -> ProfileResult:
@@ -57,7 +58,7 @@ class ProfilePass:
             case Phase.ORDERING | Phase.VERIFYING, _ if moves.is_asked_to_stay(now, self._phase):
                 self._now = now.keeping(now.record.with_chain(now.profile, None), "it is asked for again")
                 return
-            case Phase.ORDERING, Order() as order if chains.must_drain_again(now):
+            case Phase.ORDERING, Order() as order if order.needs_its_drain and chains.must_drain_again(now):
                 self._now = chains.drain_again(now, order.chain.triggers, order.chain.next)
             case Phase.ORDERING, Order() as order:
                 self._follow(order.give())  # It orders while the gate allows Deed.ORDER.
@@ -72,6 +73,8 @@ class ProfilePass:
             case Phase.STAYING, _ if chains.must_drain_again(now) and now.record.cordoned:
                 if now.config.is_requested(now.step):  # Whoever has asked for the node needs it empty.
                     self._now = chains.drain_again(now, [], None)
+            case Phase.STAYING, _ if now.is_a_request and not now.record.drained:
+                self._now = chains.run(now, [f"{now.profile}/drain"])  # It had come for work that needs none.
             case Phase.STRANDED, Lacking(cause):
                 raise QueueworkerError(cause)
 
@@ -88,8 +91,8 @@ class ProfilePass:
             return
         self._now = moves.finish_entering(self._now)
         self._settled = self._now.draft
-        if chain and chain.next:
-            self._now = moves.move(self._now, chain.next)
+        if self._leads_to:
+            self._now = moves.move(self._now, self._leads_to)
         else:
             self._takes_one_of(now.rules.transitions, interrupting=False)
 
@@ -109,6 +112,12 @@ class ProfilePass:
 
     def _follow(self, look: Look) -> None:
         self._result = self._result._replace(look=look)
+        failed = look.chain if look.chain and look.chain.failed else None
+        if failed and (
+            instead := upgrades.after_a_failure(self._now, failed.triggers[0], str(failed.failed))
+        ):
+            self._now, self._leads_to = chains.run(*instead, OPERATIONAL), OPERATIONAL
+            return
         self._intents += [*look.intents, *(telling_of(look.hold) if look.hold else ())]
         if look.error:
             raise QueueworkerError(look.error)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from queueworker.agent.node_agents import NODE_AGENTS, REBOOT
+from queueworker.agent.node_agents import NODE_AGENTS, PREPARE, REBOOT
 from queueworker.contract import Stall
 from queueworker.kube.objects import dig, digest, is_ready, uid_of
 from queueworker.kube.patches import merged
@@ -39,6 +39,7 @@ _WHAT_TO_DO = {
     "failed": "`queueworker rollout --since 12h` has the output, and the node may be due again",
     "still due": "it is back at work, and gets no further reboot until its sentinel has been cleared once, "
     "or until `queueworker retry {node}`",
+    "rolled back": "it is back at work, and `queueworker status` says how the policy goes on",
     "skipped": "any cordon stays until `kubectl uncordon {node}`",
     "released by hand": "check its labels",
     GAVE_UP: "it is back at work and goes last, and `queueworker explain {node}` names what blocks it",
@@ -51,10 +52,10 @@ def lifted(inputs: Inputs, draft: Draft) -> Draft:
     if not standing.still_due and _asks_for_another_reboot(inputs, record):
         record = record.with_standing(still_due=boot_of(draft.node) or "unknown")
         return draft.keeping(record).because("it is still due")
-    if (standing.still_due or standing.orders) and inputs.view.installed(NODE_AGENTS):
+    if (standing.still_due or standing.orders or standing.refusal) and inputs.view.installed(NODE_AGENTS):
         agent = agent_of(draft.node, inputs.view)
         if dig(agent, "spec", "retry") == standing.retry_id:
-            return draft.keeping(record.with_standing(still_due=None, orders=[])).because(
+            return draft.keeping(record.with_standing(still_due=None, orders=[], refusal=None)).because(
                 "it may go again, as someone asked"
             )
         if standing.still_due and not (
@@ -80,13 +81,16 @@ def skipped(inputs: Inputs, draft: Draft, skip: Skip) -> Draft:
         draft = chains.run(now, inputs.config.undoing(name)).draft
     record, rest = draft.record, ProfileState(time_after(inputs.view.now), OPERATIONAL, OPERATIONAL)
     for name in record.entries:
-        draft = draft.ending(name, "skipped", str(skip))
+        if (upgrade := record.standing.upgrade) and upgrade.step == "undoing":
+            draft = draft.ending(name, "failed", f"its rollback did not finish, and {skip}")
+        else:
+            draft = draft.ending(name, "skipped", str(skip))
     entries = dict.fromkeys(inputs.active, rest) | {
         name: entry if entry.current == OPERATIONAL else rest for name, entry in record.profiles.items()
     }
     cordoned_by = THEIRS if record.cordoned else None
     record = record._replace(profiles=entries, chains={}, drained=None, cordoned_by=cordoned_by)
-    record = record.with_standing(skipped=True, soaking=[], blocked=[])
+    record = record.with_standing(skipped=True, soaking=[], blocked=[], refusal=None)
     return draft.keeping(record).because(*[str(skip)] * (record != draft.record))
 
 
@@ -127,7 +131,7 @@ def _steps_back(result: ProfileResult) -> bool:
 
 
 def _has_ordered(visit: Visit) -> bool:
-    return any(result.action != "verification" for result in visit.actions or ())
+    return any(result.action not in ("verification", PREPARE) for result in visit.actions or ())
 
 
 def _what_to_do(visit: Visit) -> str:

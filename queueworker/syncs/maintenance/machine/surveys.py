@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from queueworker.agent.node_agents import REBOOT
+from queueworker.agent.node_agents import PREPARE, REBOOT
 from queueworker.contract import Create
 from queueworker.kube.objects import CONFIG_MAPS, is_ready
 from .. import pods
@@ -18,14 +18,14 @@ def taken(now: Situation) -> Situation:
     record, config, view = now.record, now.config, now.view
     chain = record.chains.get(now.profile)
     trigger = chain and now.profile in record.in_maintenance and config.triggers.get(chain.triggers[0])
-    if not isinstance(trigger, Eviction | RunOnNode):
+    if not isinstance(trigger, Eviction | RunOnNode) or trigger.action == PREPARE:
         return now
     if not (survey := record.survey):
         survey = Survey(boot=boot_of(now.node), was_ready=is_ready(now.node))
         if config.guards(now.profile, "nodeWell"):
             survey = survey.model_copy(update={"daemons": daemons.ready_daemons(view, now.name)})
         drain = trigger if isinstance(trigger, Eviction) else config.first_drain(now.profile)
-        if drain and config.guards(now.profile, "workloadsBack"):
+        if drain and (drain is trigger or not now.policy) and config.guards(now.profile, "workloadsBack"):
             leaving = pods.sort(
                 view.pods_on(now.name), drain, view, config.namespace, lambda _: False
             ).leaving

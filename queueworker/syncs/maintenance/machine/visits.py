@@ -4,7 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from queueworker.agent.node_agents import components_of
 from queueworker.kube.objects import Obj, dig
+from ..checks.agent import agent_of
 from ..checks.requested import requests_for, seconds_left
 from ..gate import Inputs, judge
 from ..languages.expressions import CHECK_NAME
@@ -18,7 +20,7 @@ _VERSIONS = {
     "kubelet": "kubeletVersion",
     "containerRuntime": "containerRuntimeVersion",
 }
-_MOST_PODS, _MOST_ACTIONS = 500, 5
+_MOST_PODS, _MOST_ACTIONS = 500, 8
 
 
 def updated_visits(
@@ -55,7 +57,8 @@ def _beginning(result: ProfileResult) -> dict[str, Any]:
         known["asked_by"] = ", ".join(spec.get("requestor", "someone") for spec in asked)[:300]
         return known | {"cause": "; ".join(spec.get("reason", "a request") for spec in asked)[:1000]}
     if now.policy:
-        return known | {"cause": "a reboot is required"}
+        causes = [f"{name} goes from {change.old} to {change.new}" for name, change in now.changes.items()]
+        return known | {"cause": "; ".join(causes + ["a reboot is required"] * now.needs_a_reboot)}
     ways = [
         way for way in now.config.profiles[now.profile][OPERATIONAL].transitions if way.next != OPERATIONAL
     ]
@@ -93,6 +96,13 @@ def _continued(visit: Visit, inputs: Inputs, draft: Draft, result: ProfileResult
         if not how and draft.record.standing.still_due and news.get("actions", visit.actions):
             how, cause = "still due", "its agent asked for another reboot right after this one"
         news |= {"left": now, "ended": how or "done", "end_cause": cause, "after": _versions(draft.node)}
+        if upgrade := draft.record.standing.upgrade:
+            news["before"] = (visit.before or {}) | {
+                name: change.old for name, change in upgrade.changes.items()
+            }
+            observed = components_of(agent_of(draft.node, inputs.view))
+            versions = {name: dig(observed, name, "version") or "unknown" for name in upgrade.changes}
+            news["after"] = (news["after"] or {}) | versions
         news |= {"ending": None, "way_in": None, "waits_for_pods": None}
         # Names would make every Node larger for good. They go, unless this write is the first to have them.
         pods = news.get("pods", visit.pods)

@@ -3,17 +3,39 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, time
+from functools import cached_property
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field, PlainValidator, StrictBool, ValidationError, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    StrictBool,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
-from queueworker.formats.schema import Section, problems, unknown_keys
+from queueworker.agent.node_agents import KUBELET_CONFIG, VERSION
+from queueworker.formats.schema import Section, problems, shaped, unknown_keys
+from queueworker.formats.selectors import DNS_LABEL, DNS_SUBDOMAIN
 from queueworker.formats.yamlfile import Location
-from queueworker.kube.objects import Obj, Resource, labels_of, pick
+from queueworker.kube.objects import Obj, Resource, digest, labels_of, pick
 from ..languages import calendar
 from ..languages.expressions import Expression
-from ..plugin.fields import Clock, Duration, LabelKey, Limit, OneSelector, Period, Required, Zone, as_text
+from ..plugin.fields import (
+    Clock,
+    Duration,
+    LabelKey,
+    LabelValue,
+    Limit,
+    OneSelector,
+    Period,
+    Required,
+    Zone,
+    as_text,
+)
 from ..record import NodeRecord
 from ..triggers import DrainOptions
 
@@ -35,6 +57,15 @@ def _text_only(value: object) -> str:
     return value
 
 
+def _quoted(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError("put the version in quotes, or it is read as a number")
+    return value
+
+
+_Version = Annotated[
+    str, shaped(VERSION, "a version: use letters, digits and . _ + ~ : -"), BeforeValidator(_quoted)
+]
 _Date = Annotated[date, PlainValidator(_date)]
 _Clock = Annotated[Clock, BeforeValidator(_text_only)]
 
@@ -98,6 +129,19 @@ class Spec(Section):
     notify: tuple[Required, ...] = ()
     drain: Drain = Drain()
     reboot: Literal["whenRequired", "never"] = "whenRequired"
+    versions: Annotated[dict[LabelValue, _Version], Field(max_length=20)] = Field(default_factory=dict)
+    kubelet_config: Annotated[str, shaped(f"{DNS_LABEL}/{DNS_SUBDOMAIN}", "NAMESPACE/NAME")] | None = None
+    without_drain: tuple[Required, ...] = ()
+    on_failure: Literal["halt", "rollBackAll"] = "halt"
+    settle: Duration = 60
+    verify_within: Period | None = None
+
+    @field_validator("versions")
+    @classmethod
+    def _leaves_out_the_config(cls, versions: dict[str, str]) -> dict[str, str]:
+        if KUBELET_CONFIG in versions:
+            raise ValueError(f"{KUBELET_CONFIG} is a field of its own, beside versions")
+        return versions
 
 
 def read_spec(data: Obj) -> tuple[Spec, dict[Location, str]]:
@@ -116,12 +160,20 @@ class Policy:
     spec: Spec
     problems: Mapping[Location, str]
     version: str  # A digest of all that bears on a decision.
+    config_uid: str | None = None  # That of the ConfigMap `kubeletConfig`.
+    is_unchecked: bool = False  # The workers have yet to ask the cluster about it; see checking.py.
     is_gone: bool = False  # It was deleted, and stands here only to see a node's visit through.
 
-    @property
+    @cached_property
     def goal(self) -> str:
         """What it rolls out. A new goal begins a new rollout."""
-        return ""
+        spec = self.spec
+        named = spec.versions or spec.kubelet_config
+        return digest([spec.versions, spec.kubelet_config, self.config_uid])[:12] if named else ""
+
+    @cached_property
+    def versions(self) -> dict[str, str]:
+        return self.spec.versions | ({KUBELET_CONFIG: self.config_uid} if self.config_uid else {})
 
     def own(self, name: str) -> str:
         """Give the full name of one of its checks or triggers."""
@@ -133,8 +185,8 @@ class Policy:
             return NodeRecord.read(node).standing.policy == self.name
         return not self.is_gone and (not self.spec.nodes or self.spec.nodes.matches(labels_of(node)))
 
-    def is_wrong_in(self, field: str) -> bool:
-        return any(at[:1] == (field,) for at in self.problems)
+    def is_wrong_in(self, name: str) -> bool:
+        return any(at[:1] == (name,) for at in self.problems)
 
     @property
     def complaint(self) -> str:

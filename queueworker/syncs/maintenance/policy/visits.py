@@ -9,8 +9,11 @@ from ..record import parse_time
 
 class Valid(Check):
     complaint: str
+    unchecked: bool
 
     def check(self, step: Step) -> Verdict:
+        if self.unchecked and not self.complaint:
+            return Verdict(False, {"problem": "its versions have yet to be checked against the cluster"})
         return Verdict(not self.complaint, alarm=Hold("valid", self.complaint, Awaited.PERSON))
 
 

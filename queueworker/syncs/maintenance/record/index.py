@@ -92,6 +92,15 @@ def done_in(policy: str, rollout: str) -> str:
     return f"done:{policy}:{rollout}"
 
 
+def cannot_tell(policy: str) -> str:
+    return f"cannot-tell:{policy}"
+
+
+def went_bad(policy: str, goal: str) -> str:
+    """This tags a node on which these versions were applied, and failed."""
+    return f"went-bad:{policy}:{goal}"
+
+
 def drained_in(policy: str, visit: Visit | None = None) -> str:
     """This tags a node with the seconds of its last drain, latest first. Alone, it is the prefix."""
     took = f"{waves.countdown(visit.drained)}:{visit.drain_seconds:.0f}" if visit and visit.drained else ""
@@ -154,6 +163,9 @@ def _memberships(labels: dict[str, str], defaults: Sequence[str], policy: str | 
 def _under_a_policy(record: NodeRecord, policy: str) -> Iterator[str]:
     standing, chain = record.standing, record.chains.get(policy)
     yield from map(outranked, standing.outranks)
+    yield from [cannot_tell(policy)] * standing.cannot_tell
+    if standing.refusal:
+        yield from (failed(policy), *[went_bad(policy, standing.goal)] * standing.refusal.was_applied)
     if standing.done_in:
         yield done_in(policy, standing.done_in)
     if standing.has_work:

@@ -218,6 +218,10 @@ def visits_on(node: Obj | None, unless_as_on: Obj | None = None) -> tuple[Visit,
     return () if text == annotations_of(unless_as_on).get(_VISITS) else _parsed(_VISITS_JSON, text) or ()
 
 
+def standing_on(node: Obj | None) -> Standing:
+    return _parsed(_STANDING_JSON, annotations_of(node).get(_STANDING)) or _NO_STANDING
+
+
 def profile_label(labels: Mapping[str, str]) -> str | None:
     return labels.get(_PROFILE_LABEL)
 

@@ -7,11 +7,12 @@ from typing import Annotated, Literal, NamedTuple, Self
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, model_validator
 from pydantic.alias_generators import to_camel
 
+from queueworker.agent.node_agents import PREPARE
 from queueworker.formats.schema import Section
 from queueworker.kube.objects import digest
 from .state import IN_MAINTENANCE, OPERATIONAL, REQUIRED, ProfileState, checked_time
 
-Ending = Literal["done", "interrupted", "failed", "still due", "skipped", "released by hand"]
+Ending = Literal["done", "interrupted", "failed", "still due", "rolled back", "skipped", "released by hand"]
 
 GAVE_UP = "its drain was blocked for too long"  # A policy's visit may end for this cause.
 
@@ -99,6 +100,37 @@ class Unsent(_Stored, frozen=True):
     text: str
 
 
+class Change(_Stored, frozen=True):
+    old: str
+    new: str
+
+
+class Upgrade(_Stored, frozen=True):
+    """What the visit under way changes. Once it is being applied, no edit of the policy alters it."""
+
+    id: str
+    goal: str
+    changes: dict[str, Change]  # By component.
+    step: Literal["planned", "prepared", "applied", "confirmed", "undoing", "undone"] = "planned"
+    goes_back: bool = False  # It takes back a version that has failed on another node.
+
+    @property
+    def is_unconfirmed(self) -> bool:
+        """Nothing may call off its work, or the node would be left on a version that nobody has verified."""
+        return self.step in ("applied", "undoing")
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name} {change.new}" for name, change in self.changes.items())
+
+
+class Refusal(_Stored, frozen=True):
+    """The policy's versions have failed on this node, which halts the policy."""
+
+    cause: str
+    was_applied: bool
+    at: AwareDatetime
+
+
 class Standing(_Stored, frozen=True):
     """What is known of the node between its visits."""
 
@@ -115,11 +147,18 @@ class Standing(_Stored, frozen=True):
     has_work: bool = False  # Its policy has work for it, or is still at that.
     is_requested: bool = False
     done_in: str | None = None  # The id of the rollout in which its work was done.
+    cannot_tell: bool = False  # One of the versions that its policy asks for is not known.
+    goal: str = ""  # The next two are about these versions of the policy, and end with them.
+    refusal: Refusal | None = None
+    came_from: dict[str, str] = {}  # The versions that it ran before it was brought to those.
+    upgrade: Upgrade | None = None
 
     @property
     def retry_id(self) -> str:
         """`retry` writes this to the NodeAgent, so it lifts only what the person has seen."""
-        return digest([self.orders, self.still_due])
+        return digest(
+            [self.orders, self.still_due, *([self.refusal.cause, self.refusal.at] if self.refusal else [])]
+        )
 
 
 class WayIn(_Stored, frozen=True):
@@ -165,7 +204,8 @@ class Visit(_Stored, frozen=True):
 
     @property
     def has_acted(self) -> bool:
-        return any(not result.failure for result in self.actions or ())
+        """A download does not count."""
+        return any(not result.failure and result.action != PREPARE for result in self.actions or ())
 
     @property
     def drain_seconds(self) -> float | None:

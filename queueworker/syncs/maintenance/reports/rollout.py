@@ -85,9 +85,12 @@ def profile_lines(each: Obj, most: int | None) -> Iterator[Line]:
     yield Line(1, _counts(each) + (f", since {each['began']}" if each["began"] else ""))
     yield from _names("it is not in the file, so nothing is done for:", each["strays"], "bad", most)
     yield from (Line(1, f"wave {wave['wave']}: {_counts(wave)}") for wave in each["waves"])
+    for name, found in each["versions"].items():
+        running = ", ".join(f"{count} on {version}" for version, count in found["nodes"].items())
+        yield Line(1, f"{name} should be {found['wanted']}: {running or 'no nodes'}")
     yield from _names("in maintenance:", each["holders"], "", most)
     yield from _names("overdue or failed:", each["overdue"], "bad", most)
-    yield from _names("no agent can tell whether a reboot is due:", each["unknownNodes"], "warn", most)
+    yield from _names("no agent can tell what is due:", each["unknownNodes"], "warn", most)
     yield from (
         Line(1, f"held by: {hold['text']}", "" if hold["passes"] else "warn") for hold in each["holds"]
     )

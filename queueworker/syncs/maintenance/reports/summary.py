@@ -1,13 +1,13 @@
 """One profile's rollout as it stands."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 from itertools import islice
 
-from queueworker.agent.node_agents import NODE_AGENTS
+from queueworker.agent.node_agents import NODE_AGENTS, components_of
 from queueworker.contract import View
 from queueworker.errors import QueueworkerError
 from queueworker.formats.times import timestamp
@@ -43,11 +43,33 @@ class Summary:
     @cached_property
     def _unknown(self) -> set[str]:
         """The nodes that are not known to be patched, since no agent can tell."""
-        if not (self._config.checks_in(self._profile, RebootRequired) and self._view.installed(NODE_AGENTS)):
-            return set()
-        agents = {name_of(agent): agent for agent in self._view.all(NODE_AGENTS)}
-        at_rest = (member for member in self._members if member.entry.current == OPERATIONAL)
-        return {m.name for m in at_rest if trouble_with(agents.get(m.name), m.node)}
+        at_rest = [member for member in self._members if member.entry.current == OPERATIONAL]
+        unknown = {member.name for member in at_rest if member.record.standing.cannot_tell}
+        if self._config.checks_in(self._profile, RebootRequired) and self._view.installed(NODE_AGENTS):
+            unknown |= {m.name for m in at_rest if trouble_with(self._agents.get(m.name), m.node)}
+        return unknown
+
+    @cached_property
+    def _agents(self) -> dict[str, Obj]:
+        return {name_of(agent): agent for agent in self._view.all(NODE_AGENTS)}
+
+    def _versions(self) -> Obj:
+        """Count the nodes that run each version of the components that the policy names."""
+        policy = self._config.policies.get(self._profile)
+        found = (
+            [components_of(self._agents.get(m.name)) for m in self._members]
+            if policy and policy.versions
+            else []
+        )
+        return {
+            name: {
+                "wanted": wanted,
+                "nodes": dict(
+                    Counter(dig(each, name, "version") or "unknown" for each in found).most_common()
+                ),
+            }
+            for name, wanted in (policy.versions.items() if policy else ())
+        }
 
     @property
     def overdue(self) -> list[str]:
@@ -55,6 +77,7 @@ class Summary:
         limits = [check.after for check in self._config.checks_in(self._profile, NoneOverdue).values()]
         limit, now = min([self._config.settings.overdue_after, *limits]), self._view.now
         failed = {m.name for m in self.inside if any(chain.failed for chain in m.record.chains.values())}
+        failed |= {m.name for m in self._members if m.record.standing.refusal}
         return sorted(
             failed | {m.name for m in self.inside if m.record.seconds_since(m.entry.since, now) > limit}
         )
@@ -71,6 +94,7 @@ class Summary:
             "strays": sorted(m.name for m in strays if profile in self._config.profiles_of(m.node)),
             "holders": sorted(member.name for member in self.inside),
             "overdue": self.overdue,
+            "versions": self._versions(),
             "unknownNodes": sorted(self._unknown),
             "holds": [h.as_json() | {"check": h.name, "text": str(h), "passes": h.is_routine} for h in holds],
             **self._outlook(holds, forecast),

@@ -8,7 +8,16 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
-from queueworker.agent.node_agents import NODE_AGENTS, REBOOT, open_order, seconds_left
+from queueworker.agent.node_agents import (
+    CHECK,
+    CONFIRM,
+    NODE_AGENTS,
+    PREPARE,
+    REBOOT,
+    UNDO,
+    open_order,
+    seconds_left,
+)
 from queueworker.contract import Key, Patch, Pauses, Reader, Stall, View, scope_of
 from queueworker.formats.times import format_duration, timestamp
 from queueworker.formats.words import sentence
@@ -22,6 +31,7 @@ from ..holds import Awaited, Hold
 from ..record import ActionResult, Chain, NodeRecord, Notice, parse_time, time_after
 from ..settings import NAME, PAUSE_KIND
 from ..triggers import RunOnNode
+from . import upgrades
 from .intents import Intent, Look, OpenOrder, Timer
 
 _LOOK_EVERY = 1  # This is how soon a pause withdraws an order.
@@ -56,6 +66,8 @@ def patches(view: View, node: str, wanted: Obj | None) -> tuple[Patch, ...]:
     cause = f"order the action {wanted['action']}" if wanted else "withdraw the order"
     # A merge patch would keep a field of the last order that this one lacks.
     body = wanted and dict.fromkeys(dig(agent, "spec", "order") or ()) | wanted
+    if body and wanted and "upgrade" in wanted:
+        body["upgrade"] = {"kubeletConfig": None} | wanted["upgrade"]
     return (Patch(NODE_AGENTS, agent, {"spec": {"order": body}}, cause, despite_pause=not wanted),)
 
 
@@ -76,6 +88,8 @@ class Order:
     def __init__(self, now: Situation, chain: Chain, trigger: RunOnNode) -> None:
         self._now, self.chain, self._action, self._timeout = now, chain, trigger.action, trigger.timeout
         self._settle = trigger.settle
+        if trigger.action == UNDO:  # A node that is cut off first has to undo the upgrade by itself.
+            self._timeout += upgrades.verify_within(now)
         self._id = order_id(now.node, now.profile, chain)
         self._go_by(agent_of(now.node, now.view))
         if self._is_late and not chain.failed:
@@ -108,6 +122,14 @@ class Order:
         return before != boot_id and is_back
 
     @property
+    def action(self) -> str:
+        return self._action
+
+    @property
+    def needs_its_drain(self) -> bool:
+        return self._action not in (PREPARE, CONFIRM, UNDO, CHECK)
+
+    @property
     def settle(self) -> float | None:
         return None if self._action == REBOOT else self._settle
 
@@ -137,7 +159,17 @@ class Order:
         elif not self._agent or self._is_late:
             message = f"agent on {now.name} has started the action {action}; {FIND_THE_AGENT}"
             intents += [Notice("AgentMissing", f"No {message}"), Stall("agent", f"no {message}")]
-        if hold := hold_before(Deed.ORDER, now):
+        hold, details = hold_before(Deed.ORDER if self.needs_its_drain else Deed.CONFER, now), {}
+        try:
+            details = upgrades.details(now, action)
+        except upgrades.ConfigNotReady as refusal:
+            if str(refusal) and self._timeout - self._seconds_left > _SHOULD_START_WITHIN:
+                result = ActionResult(action=action, failure=f"its config is refused: {refusal}"[:300])
+                return self._waiting(str(refusal))._replace(
+                    chain=replace(self.chain, failed=result.failure), result=result
+                )
+            hold = hold or Hold("config", "its kubelet config is being checkpointed", Awaited.NODE)
+        if hold:
             if hold.waits_for == Awaited.PERSON and hold.name != PAUSE:  # A pause is meant to hold it back.
                 intents.append(Notice("ActionHeldBack", f"The action {action} waits: {hold}"))
             if hold.changes_in:  # That may take all day, and no order is open that a pause should withdraw.
@@ -146,8 +178,15 @@ class Order:
                 hold, self._progress(str(hold)), intents, self._bound(), waits_for_pods=hold.name == WINDOW
             )
         expires = timestamp(now.view.now + timedelta(seconds=self._timeout), "milliseconds")
-        binding = {"nodeUID": uid_of(now.node), "bootID": self.chain.boot, "cordoned": now.record.cordoned}
-        order = self._given or {"id": self._id, "action": action, "expires": expires} | merged({}, binding)
+        binding = {
+            "nodeUID": uid_of(now.node),
+            "bootID": self.chain.boot,
+            "cordoned": now.record.cordoned and self.needs_its_drain,
+        }
+        order = (
+            self._given
+            or {"id": self._id, "action": action, "expires": expires} | merged({}, binding) | details
+        )
         what = (
             f"the agent waits, since {self._holdup}" if self._holdup else "waiting for the agent to start it"
         )

@@ -10,6 +10,7 @@ from ..gate import Deed, Situation, daemons, hold_before, workloads
 from ..holds import Awaited, Hold
 from ..record import VERIFY, ActionResult, Chain, Notice, parse_time
 from .intents import Intent, Look, Note, Timer
+from .upgrades import verify_within
 
 _LOOK_EVERY, _LOOK_EVERY_AFTER_A_FAILURE = 2, 10
 
@@ -38,7 +39,7 @@ class Wait:
         if not (hold := self.hold()):
             what = "has verified the node" if self._verifies else "has seen the workloads come back"
             return Look(None, cause=f"{now.profile} {what}")
-        limit, progress = now.config.settings.verify_within + (chain.settle or 0), WaitProgress(hold.cause)
+        limit, progress = verify_within(now) + (chain.settle or 0), WaitProgress(hold.cause)
         if (now.view.now - parse_time(chain.started)).total_seconds() < limit:
             return Look(hold, progress, [self._note(), Timer(min(_LOOK_EVERY, chain.settle or _LOOK_EVERY))])
         failure = f"after {format_duration(limit)}, {hold.cause}"[:300]

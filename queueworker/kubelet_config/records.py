@@ -17,7 +17,8 @@ STATE = "queueworker.dev/config-state.v1"  # The sync writes this.
 STARTS = "queueworker.dev/config-starts.v1"  # `config fetch` writes this, on the node.
 REPORT = "queueworker.dev/config-report.v1"  # `config report` writes this and the next.
 FAILURE = "queueworker.dev/config-sync-failure.v1"
-ANNOTATIONS = (SOURCE, STATE, STARTS, REPORT, FAILURE)
+ROLLBACK = "queueworker.dev/config-rollback.v1"  # `config rollback` writes this, and so does a policy.
+ANNOTATIONS = (SOURCE, STATE, STARTS, REPORT, FAILURE, ROLLBACK)
 
 DATA_KEY = "kubelet"
 CHECKPOINT_PREFIX = "queueworker-config-"
@@ -50,6 +51,9 @@ class Trial(Section):
     id: str  # Each assignment gets a new one, so that earlier starts do not count.
     seconds: Annotated[float, Field(ge=0, le=1e10)]
     threshold: int
+    down_since: AwareDatetime | None = None
+    down_seconds: float | None = None  # Before that.
+    was_unwell: bool | None = None  # So it has failed.
 
 
 class State(Record):
@@ -65,6 +69,10 @@ class Starts(Record):
     boot: str | None = None  # The host's boot id at the last start.
     trial: str | None = None
     first: AwareDatetime | None = None
+    config: str | None = (
+        None  # The UID that it last started with, or `local`. An earlier release left this out.
+    )
+    by_agent: bool | None = None  # Otherwise `config fetch` has recorded it.
     count: int = 0  # Only the starts within that trial count, and not those that a reboot caused.
 
     def trial_left(self, trial: Trial, now: datetime) -> float | None:
@@ -75,6 +83,26 @@ class Starts(Record):
 
     def is_crash_loop(self, trial: Trial) -> bool:
         return self.trial == trial.id and self.count > trial.threshold
+
+
+class Rollback(Record):
+    uid: Uid  # This config is not to run.
+    to: Uid | None = None  # A policy names what runs instead. Otherwise that is the last-known-good.
+
+
+def count_start(
+    earlier: Starts | None, trial: Trial | None, now: datetime, boot: str | None = None
+) -> Starts:
+    """`trial` is None unless this start runs the config that is on trial."""
+    starts = (earlier or Starts(last=now)).model_copy(update={"last": now, "boot": boot})
+    if trial is None:
+        return starts
+    if starts.trial != trial.id:
+        starts = Starts(last=now, boot=boot, trial=trial.id, first=now)
+    elif earlier and earlier.boot not in (None, boot):
+        return starts
+    within = (starts.trial_left(trial, now) or 0) > 0
+    return starts.model_copy(update={"count": starts.count + within})
 
 
 def read_source(text: str) -> Obj:

@@ -30,9 +30,8 @@ def validate_rendered(rendered: bytes, *, strict: bool) -> Obj:
             if re.fullmatch(r"\w+\.yaml", name) and text:
                 Path(folder, name).write_bytes(text.encode())
         report = validate(None, Path(folder, "settings.yaml"), strict=strict)
-        if policies := [
-            obj for obj in yaml.safe_load_all(rendered) if dig(obj, "kind") == "MaintenancePolicy"
-        ]:
+        ours = (obj for obj in yaml.safe_load_all(rendered) if "queueworker." in str(dig(obj, "apiVersion")))
+        if policies := [obj for obj in ours if obj["kind"].endswith("Policy")]:
             (file := Path(folder, "policies")).write_text(yaml.safe_dump_all(policies))
             more = validate(file, None, strict=strict)
             report |= {part: report[part] + more[part] for part in ("policies", "findings")}

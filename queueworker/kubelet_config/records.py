@@ -69,9 +69,7 @@ class Starts(Record):
     boot: str | None = None  # The host's boot id at the last start.
     trial: str | None = None
     first: AwareDatetime | None = None
-    config: str | None = (
-        None  # The UID that it last started with, or `local`. An earlier release left this out.
-    )
+    config: str | None = None  # The UID that it last started with, or `local`. Older releases omit it.
     by_agent: bool | None = None  # Otherwise `config fetch` has recorded it.
     count: int = 0  # Only the starts within that trial count, and not those that a reboot caused.
 

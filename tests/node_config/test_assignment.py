@@ -11,6 +11,7 @@ from tests.support.rig import until
 
 GOOD, BETTER, INVALID = (f"{DEFAULT}maxPods: {pods}\n" for pods in (1, 2, "many"))
 LOCAL = "current is set to the local default, and {} init config was provided"
+NOT_STARTED = "the node has not started with it yet"
 RBAC = "rbac.authorization.k8s.io/v1"
 
 
@@ -78,13 +79,14 @@ def test_a_config_passes_its_trial_and_bad_ones_fall_back_to_it(rig, published, 
     assert (fetch(), published()) == (DEFAULT, None)
     uid = uid_of(rig.fleet.add_config("good", GOOD))
     assert rig.cli("config", "assign", "queueworker/good", "-l", "pool=a") == "node/n assigned\n"
-    assert published() == ("True", f'using current (UID: "{uid}")', "passing all checks")
+    assert published() == ("Unknown", f'waiting to start with current (UID: "{uid}")', NOT_STARTED)
     assert pick(checkpoints(rig)[uid], "data", "immutable") == {"data": {"kubelet": GOOD}, "immutable": True}
     assert "the sync owns ConfigOK" in rig.cli("config", "report", "n", "--status", "true", code=1)
     assert last_known_good(rig) is None  # more than its trial has passed, but no node has run it
 
     rig.fleet.edit("queueworker/good", {"data": {"kubelet": BETTER}}, CONFIG_MAPS)
     assert fetch() == GOOD
+    assert published() == ("True", f'using current (UID: "{uid}")', "passing all checks")
     until(lambda: last_known_good(rig) == uid)
     for text, stage in (("a: [", "parse"), ("", "parse"), (INVALID, "validate")):
         bad = uid_of(assign(rig, text))
@@ -96,8 +98,33 @@ def test_a_config_passes_its_trial_and_bad_ones_fall_back_to_it(rig, published, 
     assert rig.resync() == []
 
     rig.cli("config", "clear", "n")
+    assert (published()[0], checkpoints(rig), fetch()) == ("Unknown", {}, DEFAULT)
     assert published() == ("True", "using current (default)", LOCAL.format("no"))
-    assert (checkpoints(rig), fetch()) == ({}, DEFAULT)
+
+
+def test_a_node_that_is_down_at_the_end_of_the_trial_falls_back(rig, published, fetch):
+    rig.configure(nodeConfig={"trial": "1s"})
+    rig.start()
+    uid = uid_of(assign(rig, GOOD))
+    rig.fleet.report("n", "Unknown")
+    rig.settle()
+    assert fetch() == GOOD
+    reason = f'current failed trial period due to the node not being Ready (UID: "{uid}")'
+    until(lambda: published() == ("False", "using last-known-good (default)", reason))
+    rig.fleet.report("n", "True")
+    assert (published()[0], last_known_good(rig), fetch()) == ("False", None, DEFAULT)
+
+
+def test_rollback_returns_to_the_last_known_good_until_the_config_is_assigned_again(rig, published, fetch):
+    rig.start()
+    assert "has only its last-known-good" in rig.cli("config", "rollback", "n", code=1)
+    uid = uid_of(rig.fleet.add_config("good", GOOD))
+    rig.cli("config", "assign", "queueworker/good", "n")
+    assert (published()[0], fetch()) == ("Unknown", GOOD)
+    assert rig.cli("config", "rollback", "n") == "node/n returned\n"
+    assert (published()[2], fetch()) == (f'current was rolled back (UID: "{uid}")', DEFAULT)
+    rig.cli("config", "assign", "queueworker/good", "n")
+    assert (published()[0], fetch(), published()[0]) == ("Unknown", GOOD, "True")
 
 
 def test_a_crash_loop_falls_back_to_the_init_config(rig, published, fetch, tmp_path):
@@ -165,7 +192,7 @@ def test_each_bad_reference_sets_the_overlay_and_keeps_the_message(rig, publishe
         rig.fleet.annotate("n", {records.SOURCE: source})
         assert published() == ("False", message, f"failed to sync, reason: {cause}")
     rig.fleet.annotate("n", {records.SOURCE: json.dumps(good)})
-    assert published() == ("True", message, "passing all checks")
+    assert published() == ("Unknown", message, NOT_STARTED)
 
 
 @pytest.mark.parametrize(
@@ -184,7 +211,7 @@ def test_checkpoint_failures_are_published_and_retried(rig, published, request_,
     uid = uid_of(assign(rig, GOOD))
     assert published() == ("False", "using current (default)", f"failed to sync, reason: {cause.format(uid)}")
     rig.proxy.heal()
-    until(lambda: published()[0] == "True")
+    until(lambda: published()[0] == "Unknown")
 
 
 def test_a_lost_checkpoint_is_restored_while_its_source_exists(rig, published):
@@ -193,7 +220,7 @@ def test_a_lost_checkpoint_is_restored_while_its_source_exists(rig, published):
     uid = uid_of(config)
     rig.settle()
     rig.fleet.delete(records.checkpoint_id("queueworker", uid), CONFIG_MAPS)
-    assert (set(checkpoints(rig)), published()[0]) == ({uid}, "True")
+    assert (set(checkpoints(rig)), published()[0]) == ({uid}, "Unknown")
     rig.fleet.delete(f"queueworker/{name_of(config)}", CONFIG_MAPS)
     rig.fleet.delete(records.checkpoint_id("queueworker", uid), CONFIG_MAPS)
     assert published() == (

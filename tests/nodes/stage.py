@@ -16,7 +16,7 @@ from queueworker.sandbox.processes import QUEUEWORKER, running
 from queueworker.sandbox.programs import program
 from queueworker.sandbox.servers import RedisServer
 from queueworker.syncs.maintenance.policy.spec import POLICIES
-from tests.nodes import warm_disk
+from tests.nodes import agents, warm_disk
 from tests.nodes.control_plane import ControlPlane
 from tests.nodes.guest import Guest
 from tests.nodes.network import REGISTRY, network
@@ -116,7 +116,7 @@ class Stage(ExitStack):
     def _helm(self, values):
         values["image"] = {"repository": f"{REGISTRY}/queueworker"}
         values.setdefault("redis", {"bundled": {"image": f"{REGISTRY}/redis"}})
-        values["agent"] = {"enabled": True, "period": "20s"} | values.get("agent", {})
+        values["agent"] = agents.VALUES
         upgrade = ["upgrade", "--install", "queueworker", CHECKOUT / "helm", "-n", "queueworker"]
         run(
             program("helm"),

@@ -99,7 +99,7 @@ def test_a_policy_needs_no_file_and_kubectl_can_follow_it_through_a_freeze_and_a
     assert "expedite nodes pool=web for 1h, by admin: a CVE" in rig.cli("rollout", "web", "--since=1h")
     rig.cli("expedite", "--end")
     assert "expedited" not in until(lambda: rig.settle() or rig.cli("status"))
-    until(lambda: dig(rig.kube.get(POLICIES, "web"), "status", "announced").endswith("ended"))
+    until(lambda: "ended" in str(dig(rig.kube.get(POLICIES, "web"), "status", "announced")))
     assert rig.resync() == []
 
 

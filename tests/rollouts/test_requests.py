@@ -140,7 +140,7 @@ def test_a_request_that_cannot_be_met_says_why(rig):
     rig.fleet.add_node("worker-1", {PROFILE_LABEL: "reboots"})
     rig.start()
     assert 'did you mean "worker-1"' in rig.cli("take", "worker1", "--reason", "x", code=1)
-    assert "no profile of this node takes requests" in rig.cli(
+    assert "no policy or profile of this node takes requests" in rig.cli(
         "take", "worker-1", "--reason", "x", "--wait", code=1
     )
     ask(rig, "typo", "worker1")

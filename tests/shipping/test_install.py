@@ -5,7 +5,6 @@ import re
 import subprocess
 from base64 import b64encode
 from contextlib import ExitStack, closing
-from importlib.resources import files
 from io import StringIO
 
 import pytest
@@ -30,10 +29,31 @@ from tests.support.pods import DEPLOYMENTS, SECRETS, Pods
 from tests.support.receiver import Receiver
 from tests.support.rig import AUDIT_POLICY, until
 
+REBOOTS = """
+intervals: {requeue: 1m}
+instances:
+  check:
+    - {type: rebootRequired, name: needs_reboot}
+    - {type: maxMaintenance, name: two_at_a_time, config: {max: 2}}
+  trigger:
+    - {type: eviction, name: drain, config: {action: drain}}
+    - {type: runOnNode, name: reboot, config: {action: reboot}}
+    - {type: eviction, name: uncordon, config: {action: uncordon}}
+profiles:
+  - name: default
+    operational:
+      transitions: [{check: needs_reboot, next: maintenance-required}]
+    maintenance-required:
+      transitions: [{check: two_at_a_time, next: in-maintenance}]
+    in-maintenance:
+      enter: drain && reboot
+      transitions: [{check: "!needs_reboot", interrupts: true, trigger: uncordon, next: operational}]
+"""
+
 
 def maintenance_file():
-    """The demo's, and a profile that needs every remaining permission."""
-    file = yaml.safe_load(files("queueworker.sandbox").joinpath("maintenance.yaml").read_text())
+    """Reboots, and a profile that needs every remaining permission."""
+    file = yaml.safe_load(REBOOTS)
     lease = {"leaseName": "turn", "leaseNamespace": "default"}
     thread = {
         "token": "${TOKEN}",

@@ -116,6 +116,7 @@ def test_a_release_hands_over_in_the_middle_of_a_rollout(release, old, rig):
     queued = old("node", "working", "paused", "--timeout", "300")
     finish(old("config", "assign", "queueworker/tuned", "configured"))
     until(lambda: condition_of(rig.fleet.node("configured"), "ConfigOK"))
+    finish(old("config", "fetch", "configured", "--file", rig.directory / "before.yaml"))
     rig.fleet.delete("queueworker/tuned", CONFIG_MAPS)  # From here on the checkpoint is the only copy.
     until(lambda: drained("finished") and rig.events("DrainBlocked"))
     add_due("rebooting")

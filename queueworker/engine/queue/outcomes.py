@@ -74,7 +74,9 @@ def for_lua(outcome: Outcome) -> dict[str, Any]:
 
 def _waiter_for_lua(waiter: Waiter) -> dict[str, Any]:
     wakes_in = millis(waiter.wakes_in and waiter.wakes_in + 0.005)
-    return without_nulls({"topic": topic_of(waiter), "since": millis(waiter.since), "wakes_in": wakes_in})
+    return without_nulls(
+        {"topic": topic_of(waiter), "since": round(waiter.since * 1000), "wakes_in": wakes_in}
+    )
 
 
 def topic_of(waiter: Waiter) -> str:

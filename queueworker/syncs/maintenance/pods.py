@@ -42,9 +42,7 @@ _LATER = {
 class Pods:
     staying: list[Obj] = field(default_factory=list)
     awaited: list[Obj] = field(default_factory=list)  # Nothing is evicted while there is one of these.
-    protected: list[tuple[Obj, str]] = field(
-        default_factory=list
-    )  # Those of them that `protect` names, and as what.
+    protected: list[tuple[Obj, str]] = field(default_factory=list)  # Those that `protect` names, and why.
     leaving: list[Obj] = field(default_factory=list)
     finished: list[Obj] = field(default_factory=list)  # These are evicted too, but hold nothing up.
     due: list[Obj] = field(default_factory=list)  # It is the turn of these, out of those that are leaving.

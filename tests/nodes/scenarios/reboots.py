@@ -11,9 +11,6 @@ ANY_TIME = NIGHTLY.replace(
     'start: "22:00", end: "5:00", weekdays: "mon,tue,wed,thu"',
     'start: "0:00", end: "23:59", weekdays: "mon,tue,wed,thu,fri,sat,sun"',
 )
-# It appends to a file, so a second run would show.
-SLOW_ACTION = "echo started >>/var/tmp/action; until test -e /var/tmp/finish; do sleep 1; done; echo all done"
-AGENT = {"actions": {"patch": SLOW_ACTION}}
 BY_LABEL = (
     ANY_TIME.replace("type: rebootRequired, name: due", "type: hasLabel, name: due, config: {key: due}")
     .replace(
@@ -28,9 +25,7 @@ BY_LABEL = (
 def install_a_kernel(guest):
     """This Debian has nothing that writes a sentinel, so the agent must compare the kernels."""
     guest.sh("touch /run/new-kernel; ln -sf /run/new-kernel /boot/vmlinuz-99.0.0-1-cloud-amd64")
-    guest.write(
-        "/etc/tmpfiles.d/kernel.conf", "r /boot/vmlinuz-99.*"
-    )  # After a reboot, it is the one that runs.
+    guest.write("/etc/tmpfiles.d/kernel.conf", "r /boot/vmlinuz-99.*")  # So a reboot ends the need.
 
 
 def first_rollout(stage):
@@ -38,10 +33,8 @@ def first_rollout(stage):
     boots = [guest.boot_id() for guest in stage.guests]
     workloads.start(stage, workloads.WEB, "web")
     assert "2 of 2 nodes" in stage.kubectl("queueworker", "forecast", "-f", POLICY, "--all-due")
-    stage.install(settings={"dryRun": True}, agent=AGENT)
-    stage.apply(
-        re.sub(r"windows: .*", "windows: [{days: Mon-Sun}]", POLICY.read_text())
-    )  # So it is night now.
+    stage.install(settings={"dryRun": True})
+    stage.apply(re.sub(r"windows: .*", "windows: [{days: Mon-Sun}]", POLICY.read_text()))
     assert [stage.agent(guest, "rebootRequired") for guest in stage.guests] == [False, False]
     install_a_kernel(stage.guests[0])
     stage.guests[1].sh("touch /var/run/reboot-required")
@@ -52,7 +45,7 @@ def first_rollout(stage):
 
     with workloads.asking_the_web(stage) as answers:
         stage.kubectl("queueworker", "pause", "--reason", "until every pod is replaced")
-        stage.install(agent=AGENT)
+        stage.install()
         ours = {uid_of(pod) for pod in stage.pods("queueworker")}
         restarts = [each for each in stage.kube.items(EVENTS, "queueworker") if each["reason"] == "Started"]
         assert all(each.get("count", 1) == 1 for each in restarts)
@@ -88,7 +81,7 @@ def _not_rebooted(stage, boots):
 
 def from_outside(stage):
     """kubectl queueworker reaches Redis through its own port forward"""
-    stage.install(agent=AGENT)
+    stage.install()
     roles = {"watcher", "worker", "writer"}
     stage.wait(lambda: {each["role"] for each in stage.ask("status")["roles"]} == roles)
     stage.kubectl("queueworker", "node", "working", "node-1", "--timeout", "120")
@@ -99,7 +92,7 @@ def from_outside(stage):
 
 def replaced_agent(stage):
     """An action finishes and is reported, though the agent's pod is replaced in the middle"""
-    stage.install_only_the_agents(maintenance=BY_LABEL, agent=AGENT)
+    stage.install_only_the_agents(maintenance=BY_LABEL)
     guest = stage.guests[0]
     stage.kubectl("label", "node", guest.name, "due=")
     stage.wait(lambda: guest.sh("cat /var/tmp/action || true"))
@@ -122,7 +115,7 @@ def broken_daemon(stage):
     second.write("/etc/tmpfiles.d/driver.conf", "f /run/driver/loaded")
     workloads.start(stage, workloads.DRIVER, "driver")
     settings = {"maintenance": {"verifyWithin": "45s"}}
-    stage.install_only_the_agents(maintenance=ANY_TIME, agent=AGENT, settings=settings)
+    stage.install_only_the_agents(maintenance=ANY_TIME, settings=settings)
     boots = [guest.boot_id() for guest in stage.guests]
     first.sh("systemd-run --unit=backup systemd-inhibit --who=backup --why='half done' sleep infinity")
     first.sh("touch /var/run/reboot-required")

@@ -70,9 +70,8 @@ def time_of_day(text: str) -> time:
 
 def days(text: str) -> Days:
     """Read `May 1`, `2026-12-30`, or two of one kind with a dash between them."""
-    in_full = re.sub(
-        rf"^(([a-z]+\.?) +[0-9]+){_DASH}([0-9]+)$", r"\1-\2 \3", text.strip().lower()
-    )  # Dec 24-26
+    short = rf"^(([a-z]+\.?) +[0-9]+){_DASH}([0-9]+)$"  # Dec 24-26
+    in_full = re.sub(short, r"\1-\2 \3", text.strip().lower())
     if found := re.fullmatch(rf"({_DATE})(?:{_DASH}({_DATE}))?", in_full):
         with suppress(ValueError):
             first, last = _day(found[1]), _day(found[2] or found[1])

@@ -70,7 +70,8 @@ def why_it_waits(result: ProfileResult) -> Answer:
     }
     if unmet:
         return "WaitingForChecks", f"Profile {profile} waits for {', '.join(unmet)}"
-    ways = [way for way in config.profiles[profile][REQUIRED].transitions if way.next == IN_MAINTENANCE]
+    onward = result.now.open_ways(config.profiles[profile][REQUIRED].transitions)
+    ways = [way for way in onward if way.next == IN_MAINTENANCE]
     budgets = dict.fromkeys(name for way in ways for name in way.check.names if config.checks[name].is_budget)
     under = f" under {', '.join(budgets)}" if budgets else ""
     return "WaitingForTurn", f"Profile {profile} waits for its turn{under}"

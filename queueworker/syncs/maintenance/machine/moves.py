@@ -86,8 +86,9 @@ def choose(now: Situation, transitions: list[Transition], *, interrupting: bool)
             if ruling.guard.name == drainable.BLOCKED_LAST:
                 intents.append(Note({drainable.BLOCKED_LAST: {now.profile: drainable.stepping_back(now)}}))
             continue
-        if ruling.passes() and (waiting := list(lines.before_its_turn(ruling))):
+        if ruling.passes() and (its_lines := lines.before_its_turn(ruling)):
             ruling = rulings[position] = ruling._replace(guard=_IN_LINE)
+            intents += its_lines
         intents += waiting
         if ruling.passes() and not ruling.guard:
             return Choice(rulings, interrupting, intents, ruling)

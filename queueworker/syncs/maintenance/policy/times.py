@@ -35,9 +35,7 @@ class Windows(OfTheClock):
 
     windows: tuple[Window, ...]
     zone: Zone
-    _known: list[Any] = PrivateAttr(
-        default_factory=list
-    )  # The last answer, and the times between which it holds.
+    _known: list[Any] = PrivateAttr(default_factory=list)  # The last answer, and from when to when it holds.
 
     def check(self, step: Step) -> Verdict:
         is_open, until = self.at(step.now)
@@ -75,9 +73,8 @@ class Windows(OfTheClock):
             walls.update(wall for window in self.windows for wall in _span(window, day))
             midnight = datetime.combine(day, time())
             if self.zone.utcoffset(midnight - _DAY) != self.zone.utcoffset(midnight + _DAY):
-                walls.update(
-                    midnight + timedelta(minutes=15 * n) for n in range(96)
-                )  # The clocks jump at one.
+                # The clocks jump at one of these.
+                walls.update(midnight + timedelta(minutes=15 * n) for n in range(96))
         edges = {
             wall.replace(tzinfo=self.zone, fold=fold).astimezone(UTC) for wall in walls for fold in (0, 1)
         }

@@ -55,6 +55,7 @@ writer:
 dashboard:
   enabled: false
   existingSecret: ""  # with the key `password`; one is generated if empty
+  actions: false      # lets whoever has that password pause, resume, retry, skip and expedite
   resources:
     requests: {cpu: 20m, memory: 96Mi}
     limits: {memory: 384Mi}

@@ -105,7 +105,11 @@ class Watcher(Role):
             if next(turns):  # Workers report once a second, and the snapshots' age is in whole seconds.
                 self._rerun_if_workers_changed(feed)
                 feed.note_halts(
-                    {each.text for each in LastRuns(context.redis).stalls() if each.cause == HALTED}
+                    {
+                        each.text
+                        for each in LastRuns(context.redis).stalls(context.view().pauses)
+                        if each.cause == HALTED
+                    }
                 )
             elif all(reflector.is_listed for reflector in at_home) and not any(self._problems(at_home)):
                 feed.snapshots.note_current()

@@ -48,6 +48,7 @@ labels: {{- include "qw.selector" . | nindent 2 }}
 {{- $daemonSet := printf "%s/%s-agent" (include "qw.agentNamespace" $) (include "qw.name" $) }}
 {{- $_ := set $ours "maintenance" (merge (dict "agents" $daemonSet) ($ours.maintenance | default dict)) }}
 {{- end }}{{ end }}
+{{- if .Values.dashboard.actions }}{{ $_ := set $ours "dashboard" (dict "actions" true) }}{{ end }}
 {{- if .Values.initConfig }}{{ $_ := set $ours "nodeConfig" (dict "init" "init.yaml") }}{{ end }}
 {{- with .Values.machines }}{{ if .kubeconfigSecret }}
 {{- $_ := set $ours "machines" (dict "kubeconfig" (print "/etc/queueworker-machines/" (.kubeconfigKey | default "kubeconfig"))) }}

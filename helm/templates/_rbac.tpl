@@ -18,10 +18,14 @@ worker,writer,viewer * coordination.k8s.io leases get queueworker-install,queuew
 viewer * rbac.authorization.k8s.io clusterroles list
 viewer * core nodes list
 viewer * queueworker.dev nodeagents,maintenancerequests,maintenanceexceptions,maintenancepolicies get,list
-operator {{ $own }} core configmaps create
-operator {{ $own }} core configmaps update queueworker-pause
-operator * queueworker.dev maintenancerequests,maintenanceexceptions create,delete
-operator * queueworker.dev nodeagents patch
+{{- $acting := ternary "operator,dashboard" "operator" (eq (toString (dig "dashboard" "actions" false (include "qw.settings" . | fromYaml))) "true") }}
+{{ $acting }} {{ $own }} core configmaps create
+{{ $acting }} {{ $own }} core configmaps update queueworker-pause
+{{ $acting }} * core nodes list
+{{ $acting }} * queueworker.dev maintenanceexceptions list,create,delete
+{{ $acting }} * queueworker.dev maintenancepolicies list
+{{ $acting }} * queueworker.dev nodeagents get,list,patch
+operator * queueworker.dev maintenancerequests create,delete
 operator {{ $own }} core secrets get {{ list (include "qw.redisSource" . | fromJson).name .Values.redis.caSecret | compact | join "," }}
 operator {{ $own }} core services get
 operator {{ $own }} core pods list

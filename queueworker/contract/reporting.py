@@ -9,6 +9,8 @@ from queueworker.contract.view import Cache, View
 from queueworker.formats.words import Line
 from queueworker.kube.objects import Obj
 
+Look = Literal["idle", "done", "due", "busy", "taken", "held", "trouble"]
+
 
 class Gauge(NamedTuple):
     name: str
@@ -35,6 +37,10 @@ class NodeReporter(Reporter):
         """Put its `facts` into words."""
         return ()
 
+    def reason(self, details: Obj) -> Line | None:
+        """Give the one reason why the node waits or has failed, from the details of its sync's Report."""
+        return None
+
     def past(self, context: Any, view: View, node: str) -> Iterable[Line]:
         """Give what its sync's book has about a node, which may be gone. It begins with a title."""
         return ()
@@ -47,7 +53,7 @@ class NodeReporter(Reporter):
 class FleetReporter(Reporter):
     """Speaks of all nodes, in `status`, `plan`, the metrics and the Nodes page."""
 
-    shades: ClassVar[Mapping[str, Literal["calm", "due", "busy"]]] = {}  # The colour of each of its `marks`.
+    looks: ClassVar[Mapping[str, Look]] = {}  # For each of its `marks`. Of a node's, the last one wins.
     grouping_labels: ClassVar[tuple[str, ...]] = ()  # The Nodes page offers to group by these.
     document_path: ClassVar[str] = ""  # If this is set, the dashboard serves its `document` there.
 
@@ -61,6 +67,10 @@ class FleetReporter(Reporter):
 
     def prepare(self, context: Any) -> None:
         """Do what is too slow for a page. The dashboard calls this in the background while pages are open."""
+
+    def gist(self, view: View) -> Line | None:
+        """Say in one sentence how things stand. Every page asks, so it must not read the whole fleet."""
+        return None
 
     def overview(self, view: View) -> Iterable[Line]:
         """Give its parts of the Nodes page, each beginning with a title. Its view asks no other server."""

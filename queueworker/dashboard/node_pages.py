@@ -9,37 +9,66 @@ from markupsafe import Markup
 from redis import RedisError
 
 from queueworker.contract.reporting import FleetReporter
-from queueworker.dashboard.background import prepared_on_demand
+from queueworker.dashboard.timeline.events import DAY
+from queueworker.dashboard.timeline.request import ZONE, draw, given_span
+from queueworker.dashboard.timeline.span import at_present
 from queueworker.engine.process.context import Context
 from queueworker.engine.store.last_runs import LastRuns
+from queueworker.formats.words import Line
 from queueworker.kube.objects import Obj
 from queueworker.logs import describe
 from queueworker.reports import fleet, journal, wording
 from queueworker.reports.explain import UnknownNode, explain
-from queueworker.reports.offline import offline_view
 
 _ENTRIES = 50
 _MOST_GROUPS = 100
 
 
-def _cells(nodes: list[Obj], named: bool, shades: dict[str, str]) -> Markup:
+def _cells(nodes: list[Obj], named: bool, looks: dict[str, str]) -> Markup:
     """A template's loop is slower, which shows with thousands of nodes."""
-    words = cache(lambda *marks: (escape(" ".join(marks)), " ".join(shades.get(mark, "") for mark in marks)))
+    words = cache(lambda *marks: (escape(", ".join(marks)), looks[marks[-1]]))
     texts = ((escape(node["name"]), *words(*node["marks"])) for node in nodes)
-    cell = '<a class="cell {1} {2}" href="/nodes/{0}" title="{0}: {1}">{3}</a>'
-    return Markup("\n".join(cell.format(name, marks, shade, name * named) for name, marks, shade in texts))
+    cell = '<a class="cell {2}" href="./nodes/{0}" title="{0}: {1}">{3}</a>'
+    return Markup("\n".join(cell.format(name, marks, look, name * named) for name, marks, look in texts))
+
+
+def _timeline(only: set[str] | None) -> Obj:
+    """The span stays as it was when the page was opened, until the present has left it."""
+    now, span, pin = g.view.now.timestamp(), given_span("span"), given_span("pin")
+    near = g.events.between(g.view, now - DAY, now + DAY)
+    if not span:
+        busy = [(bar.start, bar.end) for bar in near.bars] + [(mark.at, mark.at) for mark in near.marks]
+        span = at_present([(max(start, now - DAY), min(end, now + DAY)) for start, end in busy], now)
+        fits = pin and pin.start <= now < pin.end and pin.seconds / 3 <= span.seconds <= pin.seconds * 3
+        span = pin if pin and fits else span
+    shown = near if now - DAY <= span.start and span.end <= now + DAY else g.events.between(g.view, *span)
+    plans = list(g.events.reporter.plans(g.view, in_full=False))
+    return {"picture": draw(shown, span, only), "marks": shown.marks, "night": near, "plans": plans}
+
+
+def _reason(context: Context, report: Obj) -> Line | None:
+    """Give the gravest of what the syncs say about a node."""
+    failures = (each["failure"] for each in (report["writes"], *report["syncs"]))
+    found = [
+        Line(0, f"a sync of it keeps failing: {failure['error']}", "bad") for failure in failures if failure
+    ]
+    found += [Line(0, sync["paused"], "warn") for sync in report["syncs"] if sync["paused"]]
+    for reporter in context.catalog.node_reporters:
+        own = (sync for sync in report["syncs"] if reporter.sync and sync["sync"] == reporter.sync.name)
+        found += filter(None, map(reporter.reason, own))
+    return min(found, key=lambda line: (line.tone != "bad", line.tone != "warn"), default=None)
 
 
 def pages(context: Context) -> Blueprint:
     blueprint = Blueprint("nodes", __name__)
     blueprint.add_app_template_filter(_cells, "cells")
-    reporters, is_looked_at = context.catalog.fleet_reporters, prepared_on_demand(context)
+    reporters = context.catalog.fleet_reporters
 
     @blueprint.get("/nodes")
     def overview() -> str:
         wanted, state, label = (request.args.get(name, "").strip() for name in ("filter", "state", "group"))
-        view, problem = offline_view(context), None
-        is_looked_at()
+        view, problem = g.view, None
+        g.is_looked_at()
         try:
             nodes = fleet.nodes(context, view, g.queues.values(), wanted)
         except ValueError as error:
@@ -56,26 +85,26 @@ def pages(context: Context) -> Blueprint:
             "nodes.html",
             groups=dict(sorted(groups.items())),
             shown=len(shown),
-            counts=dict(sorted(Counter(mark for node in nodes for mark in node["marks"]).items())),
+            counts=Counter(mark for node in nodes for mark in node["marks"]),
             overviews=fleet.overviews(context, view),
             problem=problem,
-            shades={mark: shade for each in reporters for mark, shade in each.shades.items()},
-            labels=[
-                "topology.kubernetes.io/zone",
-                *(key for each in reporters for key in each.grouping_labels),
-            ],
+            looks=fleet.looks(context),
+            labels=[ZONE, *(key for each in reporters for key in each.grouping_labels)],
+            scopes=list(g.events.reporter.scopes(view)),
             given={"filter": wanted, "state": state, "group": label},
+            **_timeline({node["name"] for node in shown} if wanted or state else None),
         )
 
     @blueprint.get("/nodes/<name>")
     def node(name: str) -> tuple[str, int]:
         limit = min(max(request.args.get("entries", _ENTRIES, int), 1), 100_000)
-        view = offline_view(context)
+        view, reason = g.view, None
         entries, left_out, notes = journal.recent(context, journal.Query(node=name), limit, live=False)
         past = [line for each in context.catalog.node_reporters for line in each.past(context, view, name)]
         try:
             report = explain(context, name, view)
             lines, absent = list(wording.explanation(report, context.catalog)), None
+            reason = _reason(context, report)
         except UnknownNode as error:
             lines, absent = [], str(error)
         timeline = {
@@ -90,6 +119,7 @@ def pages(context: Context) -> Blueprint:
             name=name,
             lines=lines,
             absent=absent,
+            reason=reason,
             wording=wording,
             catalog=context.catalog,
             **timeline,

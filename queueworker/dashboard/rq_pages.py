@@ -114,8 +114,10 @@ class Listings:
         is_by_key = find or registry in STATES
         names = self._keys(queue, registry, find) if is_by_key else self._job_ids(queue, registry)
         shown = (names[::-1] if order == "dsc" else names)[offset : offset + per_page]
-        if find or registry in STATES:
-            return len(names), [self.key(key, queue) for key in shown]
+        if is_by_key:
+            others = [each.name for each in self._context.queues if find and each.name != queue]
+            homes = {key: name for name in others for key in self._state(name).all_keys}
+            return len(names), [self.key(key, homes.get(key, queue)) for key in shown]
         return len(names), list(filter(None, map(self.job, shown)))
 
     def page(self, queue: str, registry: str, per_page: int, order: str, number: int) -> Obj:
@@ -142,10 +144,11 @@ class Listings:
             return None
 
     def _keys(self, queue: str, registry: str, find: str = "") -> list[str]:
-        by_state = self._state(queue).keys_by_state()
         if find:
-            return sorted({key for keys in by_state.values() for key in keys if find in key})
-        return by_state[STATES[registry]]
+            return sorted(
+                k for each in self._context.queues for k in self._state(each.name).all_keys if find in k
+            )
+        return self._state(queue).keys_by_state()[STATES[registry]]
 
     def _job_ids(self, queue: str, registry: str) -> list[str]:
         found = getattr(Queue(queue, self._context.rq_redis), f"{registry}_job_registry")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import Field, ValidationError, create_model, model_validator
+from pydantic import Field, StrictBool, ValidationError, create_model, model_validator
 
 from queueworker.formats import yamlfile
 from queueworker.formats.schema import (
@@ -46,6 +46,10 @@ class History(Section):
     keep: PeriodWithUnit = 90 * 86400
 
 
+class Dashboard(Section):
+    actions: StrictBool = False
+
+
 class Settings(Section):
     namespace: Namespace = "queueworker"
     dry_run: bool = False
@@ -57,6 +61,7 @@ class Settings(Section):
     writer: Writer = Writer()
     journal: Journal = Journal()
     history: History = History()
+    dashboard: Dashboard = Dashboard()
 
     @model_validator(mode="after")
     def _leave_room_for_slow_requests(self) -> Self:

@@ -23,4 +23,4 @@ def stalls(context: Context, queues: Iterable[QueueState] | None = None) -> Iter
     for resource in context.catalog.sources:
         for id in context.snapshots.find(resource, UNREADABLE):
             yield Stall(UNREADABLE, f"{resource}/{id} cannot be read; look for a malformed field in it")
-    yield from LastRuns(context.redis).stalls()
+    yield from LastRuns(context.redis).stalls(context.view().pauses)

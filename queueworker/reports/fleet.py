@@ -10,6 +10,7 @@ from operator import itemgetter
 from redis import RedisError
 
 from queueworker.contract import Key, Sync, View
+from queueworker.contract.reporting import Look
 from queueworker.engine.process.context import Context
 from queueworker.engine.queue.state import QueueState
 from queueworker.errors import QueueworkerError
@@ -22,26 +23,45 @@ _CURRENT_FOR = 5
 
 
 def nodes(context: Context, view: View, queues: Iterable[QueueState], wanted: str = "") -> list[Obj]:
-    """`wanted` is a label selector. A single word also matches part of a name."""
+    """`wanted` is a label selector. A single word also matches part of a name, or a label's value."""
     try:
         selector = Selector(wanted) if wanted else None
     except ValueError:
         if not re.fullmatch(r"[-\w.]+", wanted):
             raise
         selector = None
-    marks = defaultdict(list)
+    marks, known = defaultdict(list), looks(context)
     for reporter in context.catalog.fleet_reporters:
         for mark, names in reporter.marks(view).items():
             for name in names:
                 marks[name].append(mark)
     failing = {Key.parse(key).node for queue in queues for key in queue.failing}
+    paused = {scope.removeprefix("node.") for scope in view.pauses.all if scope.startswith("node.")}
     rows = []
     for node in view.all(NODES):
         name, labels = name_of(node), labels_of(node)
-        if wanted in name or (selector and selector.matches(labels)):
-            own = ["NotReady"] * (not is_ready(node)) + ["failing"] * (name in failing)
-            rows.append({"name": name, "labels": labels, "marks": (marks[name] or ["unmanaged"]) + own})
+        if wanted in name or wanted in labels.values() or (selector and selector.matches(labels)):
+            own = marks[name] or ["unmanaged"]
+            if name in paused:
+                own.append("paused")
+            if not is_ready(node):
+                is_expected = known[own[-1]] in ("busy", "taken") or "skipped" in own
+                own += () if is_expected else ["NotReady"]
+            if name in failing:
+                own.append("failing")
+            rows.append({"name": name, "labels": labels, "marks": own})
     return sorted(rows, key=itemgetter("name"))
+
+
+def looks(context: Context) -> dict[str, Look]:
+    theirs = {mark: look for each in context.catalog.fleet_reporters for mark, look in each.looks.items()}
+    ours: dict[str, Look] = {
+        "unmanaged": "idle",
+        "paused": "held",
+        "NotReady": "trouble",
+        "failing": "trouble",
+    }
+    return theirs | ours
 
 
 def overviews(context: Context, view: View) -> list[list[Line]]:

@@ -31,6 +31,8 @@ def _rows(state: QueueState) -> Iterator[Obj]:
     for key, row in rows.items():
         if key in state.held:
             row["reason"] = state.held[key]["reason"]
+        if key in state.lost:
+            row |= {"state": "lost", "reason": "the process that ran it has died; the next one runs it again"}
         failure = state.failing.get(key, {})
         yield {"key": key} | {name: failure[name] for name in ("job", "error", "attempts") if failure} | row
 

@@ -62,7 +62,7 @@ def recent(context: Context, query: Query, limit: int, *, live: bool = True) -> 
 
 def deeds(context: Context, start: str, node: str = "", *, live: bool = True) -> Reading:
     """With `live` it also looks at the pauses, for what no watcher has seen yet."""
-    found, pauses = context.library.read(DEEDS, start, node), None
+    found, pauses = context.library.read(DEEDS, start, node, without=("before", "after")), None
     with suppress(KubeError):
         if live:
             pauses = Pauses(config_map := context.kube.get(CONFIG_MAPS, context.pauses_id))

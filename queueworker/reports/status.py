@@ -7,7 +7,7 @@ from itertools import groupby
 
 from redis import RedisError
 
-from queueworker.contract import EVERYTHING, Pause, Pauses, scope_of
+from queueworker.contract import EVERYTHING, HALTED, Pause, Pauses, Stall, scope_of
 from queueworker.engine.process.context import Context
 from queueworker.engine.process.tenure import belongs_to
 from queueworker.engine.queue.state import QueueState, read_queue
@@ -41,7 +41,9 @@ def status(
         warnings += reporter.reminders(context.view_of(context.snapshots, pauses))
     if memory.eviction:
         (problems if memory.has_evicted else warnings).insert(0, memory.eviction)
-    for cause, alike in groupby(sorted(stalls(context, states.values())), lambda stall: stall.cause):
+    for cause, alike in groupby(
+        sorted(stalls(context, states.values()), key=_rank), lambda stall: stall.cause
+    ):
         texts = [stall.text for stall in alike]
         problems += texts[:_MOST_ALIKE]
         if len(texts) > _MOST_ALIKE:
@@ -94,6 +96,11 @@ def status_from_the_cluster(context: Context, without_redis: RedisError) -> Obj:
                 f"no writer is leading; see `kubectl -n {context.install.namespace} get pods`"
             ]
     return report
+
+
+def _rank(stall: Stall) -> tuple[bool, bool, Stall]:
+    """A halt names the cause of most else, and keys that do not advance are only a sign of one."""
+    return stall.cause != HALTED, stall.cause == "keys", stall
 
 
 def _head(context: Context, pauses: Iterable[Pause]) -> Obj:

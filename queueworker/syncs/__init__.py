@@ -4,7 +4,12 @@ BUILT_IN = {
     "masters": ["sync.MastersSync", "reporter.Masters"],
     "machines": ["sync.MachinesSync", "reporter.MachineHints"],
     "node_config": ["sync.NodeConfigSync"],
-    "maintenance": ["sync.MaintenanceSync", "reports.explain.Explainer", "reports.overview.Overview"],
+    "maintenance": [
+        "sync.MaintenanceSync",
+        "reports.explain.Explainer",
+        "reports.overview.Overview",
+        "reports.nights.Nights",
+    ],
     "agents": ["sync.AgentsSync"],
     "update_state": ["reporter.UpdateState"],
 }

@@ -5,7 +5,7 @@ import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from typing import TextIO, TypeVar
 
 import click
 
@@ -49,9 +49,9 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         line("   ".join(map(str.ljust, row, widths)), bold=number == 0)
 
 
-def spreadsheet(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def spreadsheet(header: Sequence[str], rows: Iterable[Sequence[object]], file: TextIO | None = None) -> None:
     """Print CSV, a line for each row. Text that a spreadsheet would not leave as it is gets an apostrophe."""
-    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer = csv.writer(file or sys.stdout, lineterminator="\n")
     writer.writerow(header)
     writer.writerows([_inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
 

@@ -28,13 +28,25 @@ def test_the_fleet_its_budgets_and_one_node(rig, open_dashboard, browser):
         "NotReady: master",
         "per_zone 1 of 1 (zone=a) holder",
         "1 failing",
-        "Paused. sync config is paused",
+        "sync config is paused",
     ):
         browser.shows(text)
-    colours = "[...document.querySelectorAll('.grid .cell')].map(c => getComputedStyle(c).backgroundColor)"
-    assert len(set(browser.execute_script(f"return {colours}"))) == 4
+    assert browser.execute_script(
+        "return [...document.querySelectorAll('.grid .cell')].map(c => c.title)"
+    ) == [
+        "holder: in maintenance, failed or overdue",
+        "master: not due, NotReady",
+        "odd: unmanaged, failing",
+        "waiter: waiting",
+    ]
     browser.type("[name=filter]", "zone=a\n")
     browser.shows("2 of 4 nodes")
+    browser.on("[name=filter]", lambda box: box.clear())
+    browser.type("[name=filter]", "nothing\n")
+    browser.shows("0 of 4 nodes")
+    browser.back()
+    browser.shows("2 of 4 nodes")
+    assert browser.find_element("name", "filter").get_property("value") == "zone=a"
     browser.click(".grid a[href$=waiter]")
     browser.shows("per_zone (maxMaintenance) is false: scope=zone=a, maintained=1, max=1, holders=holder")
     browser.shows("default: operational -> maintenance-required")

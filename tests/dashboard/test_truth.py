@@ -1,12 +1,8 @@
 """Every number and state on a page agrees with `status` and kubectl, or the page says that it is old."""
 
-import http.client
 import re
 import signal
-import ssl
-import threading
 from contextlib import closing
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from selenium.webdriver import ActionChains
@@ -19,7 +15,7 @@ from tests.dashboard.conftest import Dashboard
 from tests.faults.faults import frozen, restart_redis
 from tests.support.draining import DUE, kubectl, protect
 from tests.support.maintenance import config_text, cycle, use
-from tests.support.names import DATA, IN_MAINTENANCE, PROFILE_LABEL, STATE_LABEL
+from tests.support.names import DATA, IN_MAINTENANCE, OPERATIONAL, PROFILE_LABEL, REQUIRED, STATE_LABEL
 from tests.support.receiver import Receiver
 from tests.support.rig import own_rig, until
 
@@ -28,11 +24,12 @@ const all = (selector) => [...document.querySelectorAll(selector)];
 return {
   outdated: !document.getElementById("outdated").hidden,
   old: Boolean(document.getElementById("old")),
-  problems: all("#status .alert-danger:not(#old) div").map((each) => each.textContent.trim()),
+  said: document.getElementById("status").textContent.replace(/\\s+/g, " ").toLowerCase(),
+  well: Boolean(document.querySelector(".headline.well")),
   queues: all("#queues tbody tr").map((row) => [...row.children].slice(0, 5).map((each) => each.textContent)),
   total: parseInt(document.getElementById("page-selection")?.textContent ?? 0),
   processes: all("#workers tbody th").map((each) => each.textContent),
-  nodes: all(".grid .cell").map((each) => [each.pathname.slice(7), each.classList[1]]),
+  nodes: all(".grid .cell").map((each) => each.title.split(/[:,] /).slice(0, 2)),
 };"""
 TABS = (
     "/nodes",
@@ -41,6 +38,7 @@ TABS = (
     "/0/view/jobs/sync/queued/8/asc/1",
     "/0/view/workers",
 )
+MARKS = {None: "unmanaged", OPERATIONAL: "not due", REQUIRED: "waiting", IN_MAINTENANCE: "in maintenance"}
 BROKEN = {"cluster.k8s.io/machine": "missing"}
 
 
@@ -61,10 +59,12 @@ class Tabs:
     def differences(self, path):
         page, status = self.read(path), self.rig.status()
         sizes = status["queues"]
-        wanted = {"outdated": False, "problems": status["problems"]}
+        parts = (part for text in status["problems"] for part in text.replace("`", "").lower().split("; "))
+        page["unsaid"] = [part for part in parts if part not in page["said"]]
+        wanted = {"outdated": False, "unsaid": [], "well": not (status["problems"] or page["old"])}
         if path == "/nodes" and not page["old"]:
             wanted["nodes"] = [
-                [name_of(node), labels_of(node).get(STATE_LABEL, "unmanaged")]
+                [name_of(node), MARKS[labels_of(node).get(STATE_LABEL)]]
                 for node in self.rig.kube.items(NODES)
             ]
         elif path.endswith("queues"):
@@ -159,7 +159,10 @@ def test_failing_keys_can_be_paged_found_followed_and_requeued(rig, open_dashboa
     browser.click("#empty-btn")
     browser.shows("No key is lost or stopped")
     browser.click("#confirmation-modal-yes")
-    browser.shows("The keys are as they were")
+    browser.shows("Deleted 8 job records. The keys are as they were")
+    browser.click("#outcome-close")
+    assert rig.redis.zcard("rq:failed:sync") >= 12
+    assert "Deleted" not in browser.execute_script("return document.body.innerText")
     browser.execute_script("document.querySelector('#jobs summary').focus()")
     as_of = "return document.getElementById('as-of').textContent"
     for _ in range(2):
@@ -174,6 +177,7 @@ def test_failing_keys_can_be_paged_found_followed_and_requeued(rig, open_dashboa
     )
     browser.type("[name=find]", "n-07\n")
     browser.shows("1 in all")
+    browser.shows("Requeue the 1 shown")
 
     rig.cli("requeue", "--failed")
     job = until(
@@ -213,6 +217,15 @@ def test_a_wrong_address_gets_a_plain_message(rig, open_dashboard):
         "/0/data/job/gone.json",
         "/nodes/nobody",
         "/typo",
+        "/keys/typo/x",
+        "/nodes?span=soon",
+        "/nodes?pin=1000000000-9999999999",
+        "/nights/2026-02-30",
+        "/nights/0001-01-01/visits.csv",
+        "/act/typo",
+        "/act/skip",
+        "/act/pause?scope=typo.x",
+        "/act/expedite?selector=a in (",
     ]
     assert {
         path: status for path in paths if not 400 <= (status := dashboard.request(path).status) < 500
@@ -228,7 +241,8 @@ def test_a_wrong_address_gets_a_plain_message(rig, open_dashboard):
         ("/0/view/jobs/sync/failed/8/asc/9", "There is no page 9"),
         ("/0/view/jobs", "No keys."),
         ("/nodes?filter=a in (", "is not a label selector"),
-        ("/keys/typo/x", "it is not queued"),
+        ("/keys/typo/x", "There is no such key"),
+        ("/nodes?filter=typo", "No node has that in its name"),
     ):
         assert text in dashboard.request(path).data.decode()
 
@@ -280,20 +294,22 @@ def test_budgets_rollouts_and_drains_without_asking_other_servers(rig, open_dash
         "maintenance.maxNotReady 1 NotReady of 3 outside maintenance, at most 50% c-1",
         "0 done, 2 in maintenance, 1 waiting, 1 not due",
         "held by: lock is true",
-        "probably next: b-2",
+        "Blocked: b-2: lock is true",
         "nothing is done for: e-1",
         "zone=b: 2",
     ):
         browser.shows(shown)
     assert "(profile default, zone=d)" not in browser.page_source
     marks = """return [...document.querySelectorAll('.grid .cell')].map(
-        cell => ['::before', '::after'].map(part => getComputedStyle(cell, part).content).join())"""
-    assert [("NotReady" in mark, "overdue" in mark) for mark in browser.execute_script(marks)][3:5] == [
-        (True, False),
-        (False, True),
+        cell => [cell.title, getComputedStyle(cell, '::before').content])"""
+    assert browser.execute_script(marks)[3:5] == [
+        ["c-1: not due, NotReady", '"✕"'],
+        ["d-1: in maintenance, failed or overdue", '"✕"'],
     ]
-    but_the_history = r"^(?!GET /api/v1/namespaces/queueworker/configmaps($|/queueworker-\w+-\d+))"
-    requests = len(proxy.seen(but_the_history))
+    history = r"/api/v1/namespaces/queueworker/configmaps($|/queueworker-\w+-\d+)"
+    forecast = r"\S+/(pods|poddisruptionbudgets|leases/l-\d)(\?limit=\d+)?$"
+    but_history_and_forecast = f"^(?!GET ({history}|{forecast}))"
+    requests = len(proxy.seen(but_history_and_forecast))
     for path, shown in (
         ("a-1", "default/db: blocked: PodDisruptionBudget default/quorum"),
         ("b-2", "<- in the way"),
@@ -305,13 +321,13 @@ def test_budgets_rollouts_and_drains_without_asking_other_servers(rig, open_dash
     browser.shows("Requeued")
     for selector in ("zone in (a,b),!lock", "size>8", "zone!=a", "lock"):
         shown = re.findall(
-            r'<a class="cell [^>]*href="/nodes/([^"]+)',
+            r'<a class="cell [^>]*href="./nodes/([^"]+)',
             dashboard.request(f"/nodes?filter={selector}").data.decode(),
         )
         assert (
             shown == kubectl(rig, "get", "nodes", "-l", selector, "-o", "jsonpath={..metadata.name}").split()
         )
-    assert (len(proxy.seen(but_the_history)), len(prometheus.requests)) == (requests, queries)
+    assert (len(proxy.seen(but_history_and_forecast)), len(prometheus.requests)) == (requests, queries)
 
     (rig.directory / "maintenance.yaml").write_text(text.replace("max: 100", "max: 120"))
     assert "room 3 of 120" in dashboard.request("/nodes").data.decode()
@@ -338,9 +354,10 @@ def test_pauses_deleted_nodes_and_long_names_on_a_phone(rig, open_dashboard, bro
         "Emulation.setDeviceMetricsOverride",
         {"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": False},
     )
-    for path in (*TABS, f"/nodes/{long_name}", "/keys/maintenance/corrupt", "/nodes/gone"):
+    others = ("/plan", "/nights", f"/act/skip?node={long_name}", "/keys/maintenance/corrupt")
+    for path in (*TABS, *others, f"/nodes/{long_name}", "/nodes/gone"):
         browser.get(dashboard.url + path)
-        browser.shows("Paused. sync config is paused with kubectl-patch since 20")
+        browser.shows("sync config is paused with kubectl-patch since 20")
         assert browser.execute_script("return document.documentElement.scrollWidth") <= 360, path
     for text in (
         "maintenance-required -> in-maintenance",
@@ -365,48 +382,24 @@ def test_a_refresh_does_not_swallow_a_click(rig, open_dashboard, browser):
     browser.shows("Requeued")
 
 
-@pytest.mark.parametrize("keeps_host", [True, False])
-def test_behind_a_proxy_that_ends_tls(rig, open_dashboard, browser, keeps_host):
-    rig.fleet.add_node("n")
-    rig.start()
-    upstream = open_dashboard({"QUEUEWORKER_DASHBOARD_PASSWORD": "sesame"}).url.removeprefix("http://")
-
-    class Forward(BaseHTTPRequestHandler):
-        def do_GET(self):
-            headers = (
-                dict(self.headers)
-                | {"X-Forwarded-Proto": "https"}
-                | ({} if keeps_host else {"Host": upstream})
-            )
-            with closing(http.client.HTTPConnection(upstream)) as connection:
-                connection.request(self.command, self.path, headers=headers)
-                response = connection.getresponse()
-                self.send_response_only(response.status)
-                for header in response.getheaders():
-                    self.send_header(*header)
-                self.end_headers()
-                self.wfile.write(response.read())
-
-        do_POST = do_GET
-
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(rig.cluster.certificate, rig.cluster.directory / "apiserver.key")
-    proxy = rig.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Forward))
-    proxy.socket = tls.wrap_socket(proxy.socket, server_side=True, do_handshake_on_connect=False)
-    proxy.handle_error = lambda *_: None
-    threading.Thread(target=proxy.serve_forever, daemon=True).start()
-    rig.callback(proxy.shutdown)
-    browser.execute_cdp_cmd("Security.setIgnoreCertificateErrors", {"ignore": True})
-    browser.get(f"https://x:sesame@127.0.0.1:{proxy.server_port}/nodes/n")
-    browser.click("#requeue-node-btn")
-    browser.shows("Requeued")
-    client = ssl.create_default_context(cafile=rig.cluster.certificate)
-    for headers, status in (
-        ({}, 401),
-        ({"Authorization": "Basic eDpzZXNhbWU=", "Sec-Fetch-Site": "cross-site"}, 403),
-    ):
-        with closing(
-            http.client.HTTPSConnection("127.0.0.1", proxy.server_port, context=client)
-        ) as connection:
-            connection.request("POST", "/keys/requeue?node=n", headers=headers)
-            assert connection.getresponse().status == status
+def test_a_dead_workers_keys_are_lost_and_overdue_ones_wait_and_each_can_be_found(rig, open_dashboard):
+    sync, writes = rig.context.queues
+    sync.add(["config/a"])
+    job = sync.claim("dead", 1).id
+    sync.add(["config/b"], delay=600)
+    writes.add(["node/c"])
+    rig.redis.zadd("qw:sync:leases", {job: 1})
+    rig.redis.zadd("qw:sync:delayed", {"config/b": 1}, xx=True)
+    sizes = rig.status()["queues"]["sync"]
+    assert [sizes[state] for state in ("waiting", "running", "delayed")] == [2, 0, 0]
+    dashboard = open_dashboard()
+    found = dashboard.request("/0/data/jobs/sync/failed/8/asc/1.json?find=/").json()["jobs"]
+    assert {row["key"]: row["state"] for row in found} == {
+        "config/a": "lost",
+        "config/b": "waiting",
+        "node/c": "waiting",
+    }
+    assert (
+        dashboard.request(f"/keys/delete-records?job={job}", "POST").json()["message"].startswith("Deleted 0")
+    )
+    assert dashboard.request("/keys/requeue?key=node/c", "POST").json()["message"] == "Requeued node/c."

@@ -7,11 +7,26 @@ const byId = (id) => document.getElementById(id);
 const served = new Map(); // Each live element's HTML as it came, before anyone opened a row of it.
 
 // The address may hold a user name and password, which fetch would refuse.
-const ask = (path, method) => fetch(location.origin + path, { method, signal: AbortSignal.timeout(PATIENCE) });
+function ask(address, method, body) {
+  const url = new URL(address, document.baseURI);
+  return fetch(location.origin + url.pathname + url.search, { method, body, signal: AbortSignal.timeout(PATIENCE) });
+}
 
-function say(id, text) {
-  byId(id).textContent = text;
-  byId(id).hidden = !text;
+// The timeline keeps the span that it has, so that its bars stay where they are.
+function pinned() {
+  const url = new URL(location.href);
+  if (byId("timeline")) url.searchParams.set("pin", byId("timeline").dataset.pin);
+  return url;
+}
+
+function warn(text) {
+  byId("outdated").textContent = text;
+  byId("outdated").hidden = !text;
+}
+
+function report(text) {
+  byId("outcome-text").textContent = `${new Date().toLocaleTimeString()}: ${text}`;
+  byId("outcome").hidden = false;
 }
 
 // A control that is replaced or moved while it is pressed loses the click.
@@ -20,7 +35,7 @@ const isPressing = () => document.querySelector(":is(a, button, summary):active"
 function outdated(cause) {
   if (isPressing()) return;
   const since = byId("as-of").querySelector("time").textContent;
-  say("outdated", cause && `This page is out of date. It shows the state of ${since}. ${cause}`);
+  warn(cause && `This page is out of date. It shows the state of ${since}. ${cause}`);
   document.body.classList.toggle("outdated", Boolean(cause));
 }
 
@@ -33,9 +48,12 @@ function update(old, fresh) {
   served.set(old.id, html);
   for (const row of fresh.querySelectorAll("details")) row.open = Boolean(byId(row.id)?.open);
   const name = (each) => each.getAttribute("href") ?? each.dataset.post ?? each.parentElement.id;
-  const focused = old.contains(document.activeElement) && name(document.activeElement);
+  const focused = old !== document.activeElement && old.contains(document.activeElement) && name(document.activeElement);
+  const scrolled = [old, ...old.children].map((each) => each.scrollTop);
   old.replaceChildren(...fresh.childNodes);
-  const controls = focused ? [...old.querySelectorAll("a, button, summary")] : [];
+  Object.assign(old.dataset, fresh.dataset);
+  [old, ...old.children].forEach((each, at) => { if (scrolled[at]) each.scrollTop = scrolled[at]; });
+  const controls = focused ? [...old.querySelectorAll("a, button, summary, [tabindex]")] : [];
   controls.find((each) => name(each) === focused)?.focus({ preventScroll: true });
   return true;
 }
@@ -43,7 +61,7 @@ function update(old, fresh) {
 async function refresh() {
   let page;
   try {
-    const response = await ask(location.pathname + location.search, "GET");
+    const response = await ask(pinned(), "GET");
     page = new DOMParser().parseFromString(await response.text(), "text/html");
     if (!page.getElementById("main")) return outdated(`The server answered ${response.status}.`);
   } catch {
@@ -62,12 +80,12 @@ async function refresh() {
   const kept = ids(page).filter((id) => !update(byId(id), page.getElementById(id)));
   if (scrollY !== scrolled) scrollTo(scrollX, scrolled);
   outdated("");
-  if (kept.length) say("outdated", "The part that you have selected is not being refreshed.");
+  if (kept.length) warn("The part that you have selected is not being refreshed.");
 }
 
-// A failed job's page goes on as that of its key.
+// A failed job's page goes on as that of its key, and the latest night's as that of its day.
 function follow(page) {
-  if (page.body.dataset.address) history.replaceState(null, "", page.body.dataset.address);
+  if (page.body.dataset.address) history.replaceState(null, "", new URL(page.body.dataset.address, document.baseURI).pathname);
 }
 
 function confirmed(question) {
@@ -79,17 +97,22 @@ function confirmed(question) {
 }
 
 document.addEventListener("click", async (event) => {
-  const { post, question, done } = event.target.closest("[data-post]")?.dataset ?? {};
+  if (event.target.id === "outcome-close") byId("outcome").hidden = true;
+  if (event.target.id === "print") print();
+  const { post, question, body } = event.target.closest("[data-post]")?.dataset ?? {};
   if (!post || (question && !(await confirmed(question)))) return;
-  say("outcome", "Working…");
+  report("Working…");
   try {
-    const answer = await (await ask(post, "POST")).json();
-    say("outcome", answer.status === "OK" ? answer.message ?? done : `That did not work: ${answer.message}`);
+    const answer = await (await ask(post, "POST", new URLSearchParams(body))).json();
+    report(answer.status === "OK" ? answer.message : `That did not work: ${answer.message}`);
   } catch {
-    say("outcome", "No answer came, so that may not have happened.");
+    report("No answer came, so that may not have happened.");
   }
   refresh();
 });
+
+// After Back, a browser may restore what was typed, beside the results of something else.
+addEventListener("pageshow", () => document.querySelectorAll("form:not([method])").forEach((form) => form.reset()));
 
 (async () => {
   follow(document);

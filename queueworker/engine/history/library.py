@@ -17,6 +17,7 @@ from queueworker.kube.failures import KubeError
 from queueworker.kube.objects import CONFIG_MAPS, Obj
 
 _LISTED_FOR = 10  # Pages and `--follow` ask again and again. A save ends this early.
+_PARTS_KEPT = 24
 
 
 @dataclass
@@ -35,9 +36,15 @@ class Library:
         self._listed: tuple[object, float, list[Obj]] = (None, 0, [])
         self._nodes_in = lru_cache(1000)(self._read_nodes)
         self._rows_about = lru_cache(1000)(lambda book, part, node: book.open(part, node)[1])
+        self._in_brief = lru_cache(_PARTS_KEPT)(self._read_in_brief)
 
-    def read(self, name: str, since: str = "", node: str = "") -> Reading:
-        """It gives at least the rows that are asked for. Raise only if neither place can be read."""
+    def read(
+        self, name: str, since: str = "", node: str = "", until: str = "~", without: tuple[str, ...] = ()
+    ) -> Reading:
+        """It gives at least the rows that are asked for. Raise only if neither place can be read.
+
+        Rows `without` their large fields are kept in memory for the next time.
+        """
         book, found, redis, saved = self._books[name], Reading(), self._redis(), {}
         try:
             saved = streams.saved_up_to(redis) if redis else {}
@@ -47,7 +54,8 @@ class Library:
             parts = book.parts(self._heads(book, saved)) if self._is_saved else []
             found.reach = book.reach(parts)
             for part in parts:
-                self._read_part(book, part, since, node, found)
+                if not part.summary or (part.summary.last >= since and part.summary.first <= until):
+                    self._read_part(book, part, node, without, found)
         except KubeError as error:
             if not redis:
                 raise
@@ -57,7 +65,7 @@ class Library:
             found.rows += (row for _, row in streams.after(redis, name, position, node))
             if name == JOURNAL and not position and streams.length(redis, name) >= book.most_rows:
                 found.reach = found.reach or next(streams.after(redis, name, None))[1]["time"]
-        found.rows = [row for row in found.rows if end_of(row) >= since]
+        found.rows = [row for row in found.rows if end_of(row) >= since and row["time"] <= until]
         return found
 
     def damage(self) -> Iterator[str]:
@@ -74,18 +82,20 @@ class Library:
             self._listed = (saved, time.monotonic() + _LISTED_FOR, heads)
         return heads
 
-    def _read_part(self, book: Book, part: Part, since: str, node: str, found: Reading) -> None:
-        if part.summary and part.summary.last < since:
-            return
+    def _read_part(self, book: Book, part: Part, node: str, without: tuple[str, ...], found: Reading) -> None:
         try:
             if not node:
-                found.rows += book.open(part)[1]
+                found.rows += self._in_brief(book, part, without) if without else book.open(part)[1]
             elif (nodes := self._nodes_in(book, part)) is None:
                 raise Unreadable(part.id)
             elif node in nodes:
                 found.rows += self._rows_about(book, part, node)
         except Unreadable as error:
             found.problems.append(str(error))
+
+    @staticmethod
+    def _read_in_brief(book: Book, part: Part, without: tuple[str, ...]) -> list[Obj]:
+        return [{name: row[name] for name in row if name not in without} for row in book.open(part)[1]]
 
     @staticmethod
     def _read_nodes(book: Book, part: Part) -> tuple[str, ...] | None:

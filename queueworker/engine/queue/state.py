@@ -7,6 +7,8 @@ import orjson
 from queueworker.engine.queue.keyed import KeyedQueue
 from queueworker.kube.objects import Obj
 
+_PROMOTED_WITHIN = 2
+
 
 @dataclass(frozen=True)
 class QueueState:
@@ -18,6 +20,7 @@ class QueueState:
     held: dict[str, Obj]  # The runs of these get nowhere. Each has its reason and seconds.
     overdue: dict[str, float]  # These are running or delayed, and were due that many seconds ago.
     counts: dict[str, int]
+    lost: set[str]  # The process that ran these has died, so they wait again.
 
     @property
     def oldest_wait(self) -> float:
@@ -33,6 +36,10 @@ class QueueState:
             "failing": [*self.failing],
         }
 
+    @property
+    def all_keys(self) -> set[str]:
+        return {key for keys in self.keys_by_state().values() for key in keys}
+
     def stalled(self, after: float) -> dict[str, str]:
         """Give the keys that have been due for longer than that without advancing, each with the cause."""
         ages = self.overdue | self.waiting
@@ -43,14 +50,13 @@ class QueueState:
 
 def read_queue(queue: KeyedQueue) -> QueueState:
     pipeline = queue.script.redis.pipeline()
-    for part in ("since", "delayed"):
+    for part in ("since", "delayed", "leases"):
         pipeline.zrange(f"qw:{queue.name}:{part}", 0, -1, withscores=True)
     for part in ("owner", "failures", "counts", "held", "batches"):
         pipeline.hgetall(f"qw:{queue.name}:{part}")
-    since, delayed, owners, failures, counts, holds, jobs = pipeline.execute()
+    since, delayed, leases, owners, failures, counts, holds, jobs = pipeline.execute()
     now = queue.script.now()
     waiting = {key: max(now - time / 1000, 0) for key, time in since}
-    started = {key: owner for key, owner in owners.items() if key not in waiting}
     failing = {key: orjson.loads(failure) for key, failure in sorted(failures.items())}
     queued = {*waiting, *dict(delayed), *owners}
     held = {key: orjson.loads(hold) for key, hold in holds.items() if key in queued}
@@ -59,11 +65,20 @@ def read_queue(queue: KeyedQueue) -> QueueState:
     due_at = {key: time for key, time in delayed if key not in owners}
     for job in map(orjson.loads, jobs.values()):
         due_at |= job.get("claimed") or {}
+    # Only a consumer moves these to the waiting keys, and none may be running.
+    lapsed = {job for job, until in leases if until / 1000 < now}
+    lost = {key for key, owner in owners.items() if owner in lapsed and key in due_at}
+    late = {key for key, time in delayed if key not in owners and time / 1000 + _PROMOTED_WITHIN < now}
+    if late or lost:
+        waiting = {key: now - due_at[key] / 1000 for key in late | lost} | waiting
+        waiting = dict(sorted(waiting.items(), key=lambda each: -each[1]))
+    started = {key: owner for key, owner in owners.items() if key not in waiting}
     return QueueState(
+        lost=lost,
         waiting=waiting,
         running={key: owner for key, owner in started.items() if owner in jobs},
         writing={key for key, owner in started.items() if owner not in jobs},
-        delayed={key: max(time / 1000 - now, 0) for key, time in delayed},
+        delayed={key: max(time / 1000 - now, 0) for key, time in delayed if key not in late},
         failing=failing,
         held=held,
         overdue={key: now - time / 1000 for key, time in due_at.items()},

@@ -1,5 +1,6 @@
 """What the last run of each key left for the next run, and for the reports."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -7,12 +8,13 @@ import orjson
 from pydantic import BaseModel, Field
 from redis import Redis
 
-from queueworker.contract import Key, Obstacle, Stall
+from queueworker.contract import Key, Obstacle, Pauses, Stall, scope_of
 from queueworker.engine.store.snapshots import RedisCall
 from queueworker.kube.objects import Obj
 
 _KEY = "qw:memos"
 _STALLS = "qw:stalls"
+_NAME = re.compile(r"[-a-z0-9.]*[a-z0-9]")
 
 
 class LastRun(BaseModel, frozen=True):
@@ -35,10 +37,14 @@ class LastRuns:
     def keys(self) -> list[str]:
         return list(self._redis.hkeys(_KEY))
 
-    def stalls(self) -> list[Stall]:
-        """Give each once, though many keys may report the same."""
-        stalls = {Stall(*stall) for stored in self._redis.hvals(_STALLS) for stall in orjson.loads(stored)}
-        return sorted(stalls)
+    def stalls(self, pauses: Pauses) -> list[Stall]:
+        """Give each once. A paused node does not run, so what it has said of others may be long over."""
+        found = set()
+        for key, stored in self._redis.hgetall(_STALLS).items():
+            node, stalls = Key.parse(key).node, (Stall(*stall) for stall in orjson.loads(stored))
+            is_paused = scope_of("node", node) in pauses.all
+            found |= {stall for stall in stalls if not is_paused or node in _NAME.findall(stall.text)}
+        return sorted(found)
 
     def of_sync(self, name: str) -> Iterator[LastRun]:
         found = dict(self._redis.hscan_iter(_KEY, match=f"{name}/*", count=1000))

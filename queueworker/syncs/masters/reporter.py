@@ -25,4 +25,4 @@ class Masters(FleetReporter):
         yield Line(0, "Masters", "title")
         for node in view.find(NODES, MASTER):
             ready = is_ready(node)
-            yield Line(0, "Ready:" if ready else "NotReady:", "good" if ready else "bad", (name_of(node),))
+            yield Line(0, "Ready:" if ready else "NotReady:", "" if ready else "warn", (name_of(node),))

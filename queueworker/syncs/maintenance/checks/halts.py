@@ -45,7 +45,9 @@ def halt_by_failure(view: View, node: str, profile: str) -> Hold:
         )
         return halt_of(profile, refusal.cause, remedy)
     what = "an action has failed on" if not chain or chain.failed_action else "the visit has failed on"
-    return halt_by(node, profile, f"{what} {node}: {chain.failed if chain else ''}".removesuffix(": "))
+    halt = halt_by(node, profile, f"{what} {node}: {chain.failed if chain else ''}".removesuffix(": "))
+    again = f"mend the cause and `queueworker retry {node}`, or {how_to_skip(node)} lets the others go on"
+    return replace(halt, remedy=again) if chain and chain.failed_action else halt
 
 
 def halt_of(profile: str, why: str, remedy: str) -> Hold:

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from queueworker.formats.times import format_duration
 from queueworker.formats.words import Line, counted
 from queueworker.kube.objects import Obj
+from .outcome import of_one_profile
 
 _MOST_ROWS, _MOST_NAMES, _MOST_CAUSES = 30, 6, 10
 _A_BREAK = timedelta(hours=4)  # After so long without a visit, another night begins.
@@ -16,17 +17,24 @@ _A_BREAK = timedelta(hours=4)  # After so long without a visit, another night be
 
 def in_words(found: Obj) -> Iterator[Line]:
     for profile in found["profiles"]:
-        visits, blocked = (
-            [e for e in found[part] if e["profile"] == profile["profile"]] for part in ("visits", "blocked")
-        )
+        own = of_one_profile(found, profile["profile"])
         if len(found["profiles"]) > 1:
             yield Line(0, f"{'Policy' if profile['isPolicy'] else 'Profile'} {profile['profile']}", "title")
-        yield from _Story(profile, visits, blocked, found["at"]).lines()
+        yield from _Story(profile, own["visits"], own["blocked"], found["at"]).lines()
     if not found["profiles"]:
         yield Line(0, "No node is due, and there is no policy. Try one with -f FILE --all-due.")
         return
     yield Line(0, "")
     yield from (Line(0, f"{'' if n else 'Assumed':9} {text}") for n, text in enumerate(found["assumed"]))
+
+
+def in_brief(found: Obj, profile: Obj) -> Iterator[Line]:
+    """Give one profile's headline, and what would block it."""
+    own = of_one_profile(found, profile["profile"])
+    story = _Story(profile, own["visits"], own["blocked"], found["at"])
+    yield Line(0, story.headline())
+    for names, cause in story.causes()[:_MOST_CAUSES]:
+        yield Line(0, f"Blocked: {names}: {cause}", "warn")
 
 
 class _Story:
@@ -46,7 +54,7 @@ class _Story:
     def lines(self) -> Iterator[Line]:
         yield Line(
             0,
-            self._headline(),
+            self.headline(),
             "good" if self._profile["finishes"] and not self._profile.get("fault") else "warn",
         )
         if self._visits:
@@ -58,7 +66,7 @@ class _Story:
             yield Line(0, "")
             yield from self._blockers()
 
-    def _headline(self) -> str:
+    def headline(self) -> str:
         profile, done, due = self._profile, len(self._visits), len(self._visits) + len(self._blocked)
         if not due:
             return f"It is not valid: {profile['fault']}" if profile.get("fault") else "No node is due."
@@ -102,14 +110,17 @@ class _Story:
                 yield Line(0, f"{day}{start:%H:%M}  {wave:{width}}  {names}{until}")
                 day = " " * len(day)
 
-    def _blockers(self) -> Iterator[Line]:
+    def causes(self) -> list[tuple[str, str]]:
         by_cause = defaultdict(list)
         for each in self._blocked:
             by_cause[each["cause"]].append(each["node"])
-        rows = [
+        return [
             (nodes[0] + f" and {len(nodes) - 1:,} more" * (len(nodes) > 1), cause)
             for cause, nodes in by_cause.items()
         ]
+
+    def _blockers(self) -> Iterator[Line]:
+        rows = self.causes()
         width = max(len(names) for names, _ in rows[:_MOST_CAUSES])
         for number, (names, cause) in enumerate(rows[:_MOST_CAUSES]):
             yield Line(0, f"{'' if number else 'Blocked':9} {names:{width}}  {cause}", "bad")

@@ -49,11 +49,16 @@ class Windows(OfTheClock):
     def at(self, now: datetime) -> Stretch:
         known = self._known
         if not (known and known[1] <= now < known[2]):
-            is_open = self._is_open(now)
-            until = next((edge for edge in self._edges(now) if self._is_open(edge) != is_open), None)
-            known[:] = Stretch(is_open, until), now, until or now + _DAY
+            found = self.stretch(now)
+            known[:] = found, now, found.until or now + _DAY
         stretch: Stretch = known[0]
         return stretch
+
+    def stretch(self, now: datetime) -> Stretch:
+        is_open = self._is_open(now)
+        return Stretch(
+            is_open, next((each for each in self._edges(now) if self._is_open(each) != is_open), None)
+        )
 
     @property
     def shortest(self) -> float:

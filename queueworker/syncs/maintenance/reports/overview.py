@@ -1,56 +1,72 @@
 """The whole fleet: rollouts, requests and budgets on the Nodes page, the metrics, and /api/v1/info."""
 
-import time
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import ClassVar
 
 from queueworker.contract import HALTED, Cache, Stall, View
 from queueworker.contract.reporting import FleetReporter, Gauge
-from queueworker.engine.process.context import Context
 from queueworker.errors import QueueworkerError, UsageError
-from queueworker.formats.words import Line
-from queueworker.kube.objects import NODES, Obj, condition_of, dig, labels_of, name_of
+from queueworker.formats.words import Line, counted
+from queueworker.kube.objects import NODES, Obj, labels_of, name_of
+from queueworker.kube.scheduling import is_cordoned
 from .. import forecast
 from ..checks import skips
 from ..checks.budgets import MaxMaintenance
 from ..checks.expedites import expedites
 from ..checks.node import HasLabel
-from ..checks.requested import REQUESTS
+from ..checks.requested import REQUESTS, seconds_left
 from ..file.config import Config
-from ..record import GROUP_BY_PROFILE, IN_MAINTENANCE, OPERATIONAL, REQUIRED, STATES, index, state_label_tag
+from ..record import GROUP_BY_PROFILE, OPERATIONAL, REQUIRED, STATES, index, state_label_tag
 from ..sync import MaintenanceSync
-from . import members, rollout
-from .summary import Summary
+from . import members, patching, rollout
+from .explain import request_in_words
+from .summary import summaries
 
-_FORECAST_LASTS = 120
+_MOST_NAMED = 3
 
 
 class Overview(FleetReporter):
     sync: MaintenanceSync
-    shades: ClassVar = {OPERATIONAL: "calm", REQUIRED: "due", IN_MAINTENANCE: "busy"}
+    looks: ClassVar = {
+        "not due": "idle",
+        "done": "done",
+        "waiting": "due",
+        "in maintenance": "busy",
+        "taken by a request": "taken",
+        "cordoned by hand": "held",
+        "skipped": "held",
+        "cannot tell": "held",
+        "failed or overdue": "trouble",
+    }
     grouping_labels = (GROUP_BY_PROFILE,)
     document_path = "/api/v1/info"
 
-    _forecast: Obj | None = None
-    _foreseen_at: tuple[object, float] = (None, 0)  # How the fleet stood then, and the time.
-
-    def prepare(self, context: Context) -> None:
-        view = context.view()
-        counts = [view.count(NODES, state_label_tag(name)) for name in (REQUIRED, IN_MAINTENANCE)]
-        gist = [counts, view.ids(NODES, index.HOLDER), list(view.pauses.all), view.count(skips.EXCEPTIONS)]
-        is_stale = gist != self._foreseen_at[0] or time.monotonic() > self._foreseen_at[1] + _FORECAST_LASTS
-        if any(counts) and is_stale:
-            self._foreseen_at = gist, time.monotonic()
-            self._forecast = forecast.share(context, forecast.forecast(context.settings, self.sync, view))
+    def gist(self, view: View) -> Line:
+        if down := view.ids(NODES, index.NOT_READY):
+            names = ", ".join(down[:_MOST_NAMED]) + f" and {len(down) - _MOST_NAMED:,} more" * (
+                len(down) > _MOST_NAMED
+            )
+            remedy = f"mend it, or {skips.how_to_skip(down[0])} takes it out of the budgets"
+            return Line(
+                0, f"outside any maintenance, {names} {'are' if down[1:] else 'is'} NotReady; {remedy}", "bad"
+            )
+        inside, waiting = view.count(NODES, index.HOLDER), view.count(NODES, state_label_tag(REQUIRED))
+        if not (inside or waiting):
+            return Line(0, "no node is due")
+        text, found = f"{inside:,} in maintenance, {waiting:,} waiting", forecast.latest(self.sync).found
+        if found and (blocked := [each["node"] for each in found["blocked"]]):
+            text += f"; the forecast finds {counted(len(blocked), 'node')} blocked, such as {blocked[0]}"
+        return Line(0, text)
 
     def overview(self, view: View) -> Iterator[Line]:
-        if not (config := self.sync.config(view)).profiles:
-            return
-        for summary in _summaries(config, view):
-            yield from rollout.profile_lines(summary.report(self._forecast), most=None)
-        yield from _requests(view)
-        yield from _budgets(config, view)
+        if (config := self.sync.config(view)).profiles:
+            for summary in summaries(config, view):
+                yield from rollout.profile_lines(summary.report(forecast.latest(self.sync).found), most=None)
+            yield from _requests(view)
+            yield from _budgets(config, view)
+            yield from patching.pending((m for each in summaries(config, view) for m in each.waiting), view)
+        yield from patching.versions(view)
 
     def reminders(self, view: View) -> Iterator[str]:
         if off := self.sync.settings.guards_off:
@@ -59,14 +75,24 @@ class Overview(FleetReporter):
         yield from map(str, expedites(view))
 
     def marks(self, view: View) -> dict[str, list[str]]:
-        holders = view.ids(NODES, index.HOLDER)
-        found = {name: sorted({*view.ids(NODES, state_label_tag(name))} - {*holders}) for name in STATES}
         try:
-            summaries = _summaries(self.sync.config(view), view)
+            found = summaries(self.sync.config(view), view)
         except UsageError:
-            summaries = []
-        overdue = sorted({name for summary in summaries for name in summary.overdue})
-        return found | {IN_MAINTENANCE: holders, "overdue": overdue}
+            found = []
+        inside, skipped = set(view.ids(NODES, index.HOLDER)), set(view.ids(NODES, index.SKIPPED))
+        waiting = set(view.ids(NODES, state_label_tag(REQUIRED))) - inside
+        at_rest = set(view.ids(NODES, state_label_tag(OPERATIONAL))) - inside
+        done, unknown = (
+            {name for each in found for name in getattr(each, part)} for part in ("done", "unknown")
+        )
+        taken = inside & {
+            each["spec"]["nodeName"] for each in view.all(REQUESTS) if seconds_left(each, view.now) > 0
+        }
+        cordoned = {name_of(node) for node in view.find(NODES, index.UNAVAILABLE) if is_cordoned(node)}
+        overdue = {name for summary in found for name in summary.overdue} - skipped
+        groups = (at_rest - done - unknown, at_rest & done, waiting, inside - taken, taken)
+        others = (cordoned - inside, skipped, unknown, overdue)
+        return {mark: list(names) for mark, names in zip(self.looks, (*groups, *others), strict=True)}
 
     def gauges(self, cache: Cache, stalls: list[Stall]) -> Iterator[Gauge]:
         for name in STATES:
@@ -87,9 +113,7 @@ def _requests(view: View) -> Iterator[Line]:
     if requests := view.all(REQUESTS):
         yield Line(0, "Requests", "title")
         for request in sorted(requests, key=name_of):
-            spec, ready = request["spec"], condition_of(request, "Ready")
-            text = f"{spec.get('requestor', 'Someone')} asks for {spec.get('reason', 'no given reason')}"
-            yield Line(0, f"{text}. {dig(ready, 'message') or 'No answer yet'}:", nodes=(spec["nodeName"],))
+            yield Line(0, f"{request_in_words(request)}:", nodes=(request["spec"]["nodeName"],))
 
 
 def _budgets(config: Config, view: View) -> Iterator[Line]:
@@ -105,7 +129,7 @@ def _budgets(config: Config, view: View) -> Iterator[Line]:
             nodes = {p: _subject_to(name, config, p, each) or each for p, each in nodes.items()}
         try:
             for usage in check.usage(view, nodes) if users else ():
-                yield Line(0, f"{name} {usage.text}", "warn" if usage.is_full else "", tuple(usage.holders))
+                yield Line(0, f"{name} {usage.text}", "", tuple(usage.holders))
         except QueueworkerError as error:
             yield Line(0, f"{name} cannot be read: {error}", "bad")
 
@@ -124,8 +148,3 @@ def _subject_to(budget: str, config: Config, profile: str, nodes: list[Obj]) -> 
         return any(w.holds(rest | {budget: True}) != w.holds(rest | {budget: False}) for w, rest in cases)
 
     return [node for node in nodes if matters(*(c.look_in(labels_of(node)).passed for c in labels.values()))]
-
-
-def _summaries(config: Config, view: View) -> list[Summary]:
-    fleet = sorted(members.by_profile(view, config).items())
-    return view.once("summaries", lambda: [Summary(config, view, name, nodes) for name, nodes in fleet])

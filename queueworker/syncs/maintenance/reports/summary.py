@@ -13,21 +13,21 @@ from queueworker.errors import QueueworkerError
 from queueworker.formats.times import timestamp
 from queueworker.kube.objects import Obj, dig, name_of, pick
 from ..checks.agent import RebootRequired, trouble_with
-from ..checks.expedites import expedite_of
+from ..checks.expedites import expedite_of, expedites
 from ..checks.requested import REQUESTS, seconds_left
 from ..checks.rollouts import NoneOverdue, Wave
 from ..file.config import Config, Transition
 from ..gate import Deed, Situation, holds_before, judge, noted_answers
 from ..holds import Hold
-from ..record import IN_MAINTENANCE, OPERATIONAL, REQUIRED, Draft, Visit, waves
-from .members import Member, beginning
+from ..record import IN_MAINTENANCE, OPERATIONAL, REQUIRED, Draft, waves
+from .members import Member, beginning, by_profile
 
 _NEXT = 5
 
 
 class Summary:
     def __init__(self, config: Config, view: View, profile: str, members: list[Member]) -> None:
-        self._config, self._view, self._profile, self._members = config, view, profile, members
+        self._config, self._view, self.profile, self.members = config, view, profile, members
         self._began = beginning(members, view.now)
         self._wave = next(iter(config.checks_in(profile, Wave).values()), None)
         selectors = self._wave.texts if self._wave else []
@@ -38,14 +38,15 @@ class Summary:
         requested = {each["spec"]["nodeName"] for each in standing}
         self.waiting.sort(key=lambda m: (bool(m.record.standing.blocked), m.entry.since, m.name))
         self.waiting.sort(key=lambda m: (self._waves[m.name], m.name not in requested))
-        self.waiting.sort(key=lambda m: not expedite_of(view, m.node))
+        if expedites(view):
+            self.waiting.sort(key=lambda m: not expedite_of(view, m.node))
 
     @cached_property
-    def _unknown(self) -> set[str]:
+    def unknown(self) -> set[str]:
         """The nodes that are not known to be patched, since no agent can tell."""
-        at_rest = [member for member in self._members if member.entry.current == OPERATIONAL]
+        at_rest = [member for member in self.members if member.entry.current == OPERATIONAL]
         unknown = {member.name for member in at_rest if member.record.standing.cannot_tell}
-        if self._config.checks_in(self._profile, RebootRequired) and self._view.installed(NODE_AGENTS):
+        if self._config.checks_in(self.profile, RebootRequired) and self._view.installed(NODE_AGENTS):
             unknown |= {m.name for m in at_rest if trouble_with(self._agents.get(m.name), m.node)}
         return unknown
 
@@ -55,9 +56,9 @@ class Summary:
 
     def _versions(self) -> Obj:
         """Count the nodes that run each version of the components that the policy names."""
-        policy = self._config.policies.get(self._profile)
+        policy = self._config.policies.get(self.profile)
         found = (
-            [components_of(self._agents.get(m.name)) for m in self._members]
+            [components_of(self._agents.get(m.name)) for m in self.members]
             if policy and policy.versions
             else []
         )
@@ -71,34 +72,49 @@ class Summary:
             for name, wanted in (policy.versions.items() if policy else ())
         }
 
-    @property
+    @cached_property
     def overdue(self) -> list[str]:
         """The nodes that have been in maintenance for too long, or whose action has failed."""
-        limits = [check.after for check in self._config.checks_in(self._profile, NoneOverdue).values()]
+        limits = [check.after for check in self._config.checks_in(self.profile, NoneOverdue).values()]
         limit, now = min([self._config.settings.overdue_after, *limits]), self._view.now
         failed = {m.name for m in self.inside if any(chain.failed for chain in m.record.chains.values())}
-        failed |= {m.name for m in self._members if m.record.standing.refusal}
+        failed |= {m.name for m in self.members if m.record.standing.refusal}
         return sorted(
             failed | {m.name for m in self.inside if m.record.seconds_since(m.entry.since, now) > limit}
         )
 
     def report(self, forecast: Obj | None) -> Obj:
-        profile, wave, holds = self._profile, self._wave, self._holds()
-        by_wave = self._by_wave(self._members)
-        strays = [] if profile in self._config.profiles else self._members
+        profile, wave, holds = self.profile, self._wave, self._holds()
+        by_wave = self._by_wave(self.members)
+        strays = [] if profile in self._config.profiles else self.members
         return {
             "profile": profile,
             "began": self._began and timestamp(self._began),
-            **self._counts(self._members),
+            **self._counts(self.members),
             "waves": [{"wave": wave.name_of(n)} | self._counts(by_wave[n]) for n in by_wave] if wave else [],
             "strays": sorted(m.name for m in strays if profile in self._config.profiles_of(m.node)),
             "holders": sorted(member.name for member in self.inside),
             "overdue": self.overdue,
             "versions": self._versions(),
-            "unknownNodes": sorted(self._unknown),
+            "unknownNodes": sorted(self.unknown),
             "holds": [h.as_json() | {"check": h.name, "text": str(h), "passes": h.is_routine} for h in holds],
             **self._outlook(holds, forecast),
         }
+
+    def waves(self) -> dict[str, list[str]]:
+        by_wave = self._by_wave(self.members).items()
+        return {self._wave.name_of(n) if self._wave else "": [m.name for m in each] for n, each in by_wave}
+
+    @cached_property
+    def done(self) -> set[str]:
+        """The nodes that the present or last rollout has finished."""
+        began = self._began
+        return {
+            m.name
+            for m in (self.members if began else ())
+            if m.entry.current == OPERATIONAL
+            and any(v.ended == "done" and began and v.due >= began for v in m.visits)
+        } - self.unknown
 
     def _by_wave(self, members: list[Member]) -> dict[int, list[Member]]:
         found = defaultdict(list)
@@ -108,18 +124,14 @@ class Summary:
 
     def _counts(self, members: list[Member]) -> Obj:
         states = [member.entry.current for member in members]
-        at_rest = [m for m in members if m.entry.current == OPERATIONAL and m.name not in self._unknown]
-        done = sum(bool(self._done_in_this_rollout(member)) for member in at_rest)
+        done = sum(member.name in self.done for member in members)
         waiting, inside = states.count(REQUIRED), states.count(IN_MAINTENANCE)
         counts = {"done": done, "waiting": waiting, "inMaintenance": inside}
-        counts["unknown"] = sum(member.name in self._unknown for member in members)
+        counts["unknown"] = sum(member.name in self.unknown for member in members)
         return counts | {"notDue": len(members) - sum(counts.values())}
 
-    def _done_in_this_rollout(self, member: Member) -> list[Visit]:
-        return [v for v in member.visits if v.ended == "done" and self._began and v.due >= self._began]
-
     def _way_in(self, member: Member) -> Transition | None:
-        rules = self._config.profiles.get(self._profile, {})
+        rules = self._config.profiles.get(self.profile, {})
         ways = (t for name in (REQUIRED, OPERATIONAL) if name in rules for t in rules[name].transitions)
         return next(
             (way for way in self._situation(member).open_ways(ways) if way.next == IN_MAINTENANCE), None
@@ -135,7 +147,7 @@ class Summary:
             now = self._situation(member)
             [ruling] = judge(now, [way := self._way_in(member) or way])
             if ruling.errors:  # Where a server cannot be asked, as from a page, the last pass answers.
-                noted = noted_answers(self._view.last_notes(now.key), self._profile)
+                noted = noted_answers(self._view.last_notes(now.key), self.profile)
                 [ruling] = judge(now, [way], {**ruling.verdicts, **pick(noted, *ruling.errors)})
             with suppress(QueueworkerError):  # Nor can a page look at pods, as some guards do.
                 ruling = ruling.guarded()
@@ -148,7 +160,7 @@ class Summary:
 
     def _situation(self, member: Member) -> Situation:
         stored = Draft(member.node, member.record)
-        now = Situation(self._config, self._view, stored, {}, stored, self._profile, member.entry)
+        now = Situation(self._config, self._view, stored, {}, stored, self.profile, member.entry)
         return replace(now, in_maintenance=bool(member.record.in_maintenance))
 
     def _outlook(self, holds: list[Hold], forecast: Obj | None) -> Obj:
@@ -156,7 +168,7 @@ class Summary:
         if not (self.waiting or self.inside):
             return {"next": [], "secondsLeft": 0.0, "cannotTell": None}
         own = next(
-            (each for each in dig(forecast, "profiles") or () if each["profile"] == self._profile), None
+            (each for each in dig(forecast, "profiles") or () if each["profile"] == self.profile), None
         )
         if not (forecast and own):
             return {
@@ -166,7 +178,7 @@ class Summary:
             }
         waiting = {member.name for member in self.waiting}
         coming = (
-            v["node"] for v in forecast["visits"] if v["profile"] == self._profile and v["node"] in waiting
+            v["node"] for v in forecast["visits"] if v["profile"] == self.profile and v["node"] in waiting
         )
         found = {"next": list(islice(coming, _NEXT)), "secondsLeft": None, "cannotTell": None}
         if stuck := [hold.name for hold in holds if not hold.is_routine]:
@@ -174,10 +186,15 @@ class Summary:
         if not own["end"]:
             return found | {"cannotTell": "no visit would end; `queueworker forecast` says why"}
         seconds = max((datetime.fromisoformat(own["end"]) - self._view.now).total_seconds(), 1)
-        left_out = sum(each["profile"] == self._profile for each in forecast["blocked"])
+        left_out = sum(each["profile"] == self.profile for each in forecast["blocked"])
         assumed = own["secondsEach"] if own["isAssumed"] else None
         return found | {
             "secondsLeft": round(seconds, 1),
             "assumedSecondsEach": assumed,
             "neverDone": left_out,
         }
+
+
+def summaries(config: Config, view: View) -> list[Summary]:
+    fleet = sorted(by_profile(view, config).items())
+    return view.once("summaries", lambda: [Summary(config, view, name, nodes) for name, nodes in fleet])

@@ -43,22 +43,24 @@ def past(context: Context, view: View, since: float, profile: str | None = None)
 
 
 def read(
-    context: Context, view: View, start: str, nodes: Iterable[Obj], only: str = ""
+    context: Context, view: View, start: str, nodes: Iterable[Obj], only: str = "", until: str = "~"
 ) -> tuple[list[Obj], list[str]]:
     """`only` names the one node that is wanted."""
-    stored = context.library.read(history.BOOK, start, only)
+    stored = context.library.read(history.BOOK, start, only, until)
     visits = _shown([row for row in stored.rows if only in ("", row.get("node"))], view, start, nodes)
-    missing = list(stored.problems)
-    if start and stored.reach > start:
-        kept = f"history.keep is {format_duration(context.settings.history.keep, with_days=True)}"
-        missing.append(
-            f"the list is cut short: visits from before {stored.reach[:19]}Z are not kept ({kept})"
-        )
+    visits = [visit for visit in visits if visit["admitted"] <= until]
+    missing = stored.problems + cut_short(context, stored.reach, start)
     if any(visit["cause"] is None for visit in visits):
         missing.append(
             "visits from before the history began have few details, and are only each Node's last five"
         )
     return visits, missing
+
+
+def cut_short(context: Context, reach: str, start: str) -> list[str]:
+    kept = f"history.keep is {format_duration(context.settings.history.keep, with_days=True)}"
+    text = f"the list is cut short: visits from before {reach[:19]}Z are not kept ({kept})"
+    return [text] if start and reach > start else []
 
 
 def _shown(stored: list[Obj], view: View, start: str, nodes: Iterable[Obj]) -> list[Obj]:
@@ -95,10 +97,12 @@ def _in_full(row: Obj, now: datetime, *, is_on_a_node: bool) -> Obj:
 
 
 def trouble_with(visit: Obj) -> str | None:
-    failures = [f"{each['action']} failed: {each['failure']}" for each in visit["actions"] if each["failure"]]
+    failures = [
+        f"{each['action']} failed: {each['failure']}" for each in visit["actions"] if each.get("failure")
+    ]
     if visit["ended"] in ("done", GOING_ON):
         return f"{visit['ended']}, after {failures[-1]}" if failures else None
-    return f"{visit['ended']}: {visit['endCause'] or ''}".removesuffix(": ")
+    return f"{visit['ended']}: {visit.get('endCause') or ''}".removesuffix(": ")
 
 
 def summary_lines(report: Obj) -> Iterator[Line]:
@@ -121,9 +125,9 @@ def summary_lines(report: Obj) -> Iterator[Line]:
 def visit_lines(visit: Obj) -> Iterator[Line]:
     """For a node's page."""
     trouble, asked = trouble_with(visit), f", asked by {visit['askedBy']}" if visit["askedBy"] else ""
-    yield Line(
-        1, f"{visit['admitted']} {visit['profile']}: {trouble or visit['ended']}", "bad" if trouble else ""
-    )
+    took = f", out for {format_duration(visit['outSeconds'])}" if visit["outSeconds"] else ""
+    text = f"{visit['admitted']} {visit['profile']}: {trouble or visit['ended']}{took}"
+    yield Line(1, text, "bad" if trouble and visit["ended"] != "interrupted" else "")
     yield from [Line(2, f"due: {visit['cause']}{asked}")] if visit["cause"] else []
     for name, version in visit["after"].items():
         if visit["before"].get(name, version) != version:
@@ -131,6 +135,9 @@ def visit_lines(visit: Obj) -> Iterator[Line]:
     yield from (
         [Line(2, f"evicted: {', '.join(visit['pods']) or visit['evicted']}")] if visit["evicted"] else []
     )
+    for action in visit["actions"]:
+        yield Line(2, f"{action['action']}: {action['failure'] or 'succeeded'}")
+        yield from (Line(3, f"| {text}") for text in action["output"].splitlines()[-10:])
 
 
 def columns(visit: Obj) -> Obj:

@@ -40,7 +40,9 @@ bench: .venv/installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m tests.benchmarks.speed $(ARGS)
 	$(BIN)/python -m tests.benchmarks.agents
-	$(BIN)/python -m tests.benchmarks.rollout
+	$(BIN)/python -m tests.benchmarks.drains
+	$(BIN)/python -m tests.benchmarks.night --nodes 500 --visits 250 --seconds 5
+	$(BIN)/python -m tests.benchmarks.night
 	$(BIN)/python -m tests.benchmarks.history
 	for nodes in 500 5000; do $(BIN)/python -m tests.benchmarks.forecast $$nodes || exit; done
 

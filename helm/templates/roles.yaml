@@ -33,7 +33,7 @@ spec:
           resources: {{- toYaml $values.resources | nindent 12 }}
           ports:
             - {name: http, containerPort: 8080}
-          startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, failureThreshold: 60}
+          startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, failureThreshold: 150}
           livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5}
           readinessProbe: {httpGet: {path: {{ ternary "/healthz" "/readyz" $isDashboard }}, port: http}, timeoutSeconds: {{ add $request 10 }}}
           env:

@@ -61,13 +61,17 @@ def night(week, nodes, workloads):
         yield history.row_of(node, visit)
 
 
+def fill(rig, nodes):
+    workloads = ["team-{}/{}-{}".format(*random.choices(WORDS, k=3)) for _ in range(WORKLOADS)]
+    for week in range(WEEKS):
+        rig.context.books[history.BOOK].save(night(week, nodes, workloads))
+
+
 if __name__ == "__main__":
     names = (f"ip-10-{n % 9}-{n // 250}-{n % 250}.eu-west-1.compute.internal" for n in range(NODES))
     nodes = [{"metadata": {"name": name, "uid": suffix(32)}} for name in names]
-    workloads = ["team-{}/{}-{}".format(*random.choices(WORDS, k=3)) for _ in range(WORKLOADS)]
     with own_rig(audit_policy=None) as rig:
-        for week in range(WEEKS):
-            rig.context.books[history.BOOK].save(night(week, nodes, workloads))
+        fill(rig, nodes)
         parts = list(rig.kube.items(CONFIG_MAPS, "queueworker", limit=10))
         data = sum(len(b64decode(*part["binaryData"].values())) for part in parts)
         record("ConfigMaps", len(parts))

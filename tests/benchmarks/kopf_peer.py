@@ -6,6 +6,8 @@ import kopf
 @kopf.on.startup()
 def configure(settings, **_):
     settings.posting.enabled = False
+    # By default every Node gets a task at once, which lingers for 5 s. Its docs give these two against that.
+    settings.queueing.worker_limit, settings.queueing.idle_timeout = 32, 0.05
 
 
 @kopf.on.event("nodes")

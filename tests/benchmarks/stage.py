@@ -52,7 +52,7 @@ def add_realistic_node(fleet, number, annotations=None):
             for h in hashes
         ],
     }
-    fleet.add_node(
+    return fleet.add_node(
         name(number), labels, annotations, spec={"providerID": f"cloud:///{number}"}, status=status
     )
 

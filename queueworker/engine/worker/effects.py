@@ -1,9 +1,11 @@
 """Carries out the parts of a plan that are not Node writes, and journals each."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from queueworker import logs
 from queueworker.contract import Answers, Key, OtherCluster, Plan
@@ -36,6 +38,7 @@ class Tools:
     pauses: PauseSwitch
     answers: Answers
     remotes: Mapping[OtherCluster, Remote]
+    evictions_at_once: int
 
 
 class Effects:
@@ -51,7 +54,7 @@ class Effects:
         patched: dict[str, Obj] = {}
         tried: dict[str, Obstacle | None] = {}
         self._evict_until: float | None = None
-        for action in actions:
+        for action in _in_bursts(actions, self._tools.evictions_at_once):
             match action:
                 case Patch(target=target):
                     latest = replace(action, target=patched.get(uid_of(target), target))
@@ -62,8 +65,8 @@ class Effects:
                     tried[id_of(action.obj)] = self._create(action)
                 case Notify():
                     tried[action.id] = self._notify(action)
-                case Evict():
-                    tried[action.id] = self._evict(action)
+                case list():
+                    tried |= self._evict(action)
         return {id: obstacle for id, obstacle in tried.items() if obstacle}
 
     def announce(self, plan: Plan) -> None:
@@ -150,13 +153,20 @@ class Effects:
         self._recorder.record(self._key, notify.change())
         return None
 
-    def _evict(self, evict: Evict) -> Obstacle | None:
+    def _evict(self, burst: list[Evict]) -> dict[str, Obstacle | None]:
+        """They are sent together, so one look at the Node is the last look for each."""
         self._evict_until = self._evict_until or time.monotonic() + _EVICT_FOR
         if time.monotonic() > self._evict_until:
-            return Obstacle("there was no time left in this run", untried=True)
-        if evict.only_if and not ((node := self._kube.get(NODES, self._key.node)) and evict.only_if(node)):
-            raise OutOfDate
-        self._tools.pauses.check(self._key, evict.pause_scopes)
+            return {each.id: Obstacle("there was no time left in this run", untried=True) for each in burst}
+        if conditions := [each.only_if for each in burst if each.only_if]:
+            node = self._kube.get(NODES, self._key.node)
+            if not (node and all(holds(node) for holds in conditions)):
+                raise OutOfDate
+        self._tools.pauses.check(self._key, [scope for each in burst for scope in each.pause_scopes])
+        with ThreadPoolExecutor(len(burst)) as pool:
+            return dict(zip((each.id for each in burst), pool.map(self._remove, burst), strict=True))
+
+    def _remove(self, evict: Evict) -> Obstacle | None:
         try:
             if evictions.remove(self._kube, evict):
                 self._recorder.emit(evict.event)
@@ -182,3 +192,10 @@ class Effects:
         if id in self._done_before:
             self.done[id] = None
         return id in self.done
+
+
+def _in_bursts(actions: Iterable[Action], size: int) -> Iterator[Action | list[Evict]]:
+    for _, group in groupby(actions, type):
+        alike = list(group)
+        found = [each for each in alike if isinstance(each, Evict)]
+        yield from (found[start : start + size] for start in range(0, len(found), size)) if found else alike

@@ -22,6 +22,8 @@ from queueworker.kube.failures import KubeError
 
 _METRIC_RESULTS = {"failed": "error", "retry": "requeue"}
 
+_EVICTIONS_AT_ONCE = 10
+
 
 class Worker(DecidingRole):
     name = "worker"
@@ -38,9 +40,10 @@ class Worker(DecidingRole):
     def _handle(self, claim: Claim, in_time: Callable[[], bool]) -> Generator[Result, None, None]:
         context = self.context
         kube, catalog, snapshots = context.kube, context.catalog, context.snapshots
-        tools = Tools(
-            kube, catalog, snapshots, context.recorder, context.pause_switch, context.answers, context.remotes
-        )
+        # Under a rate limit, the last of a burst would be sent long after the look at its Node.
+        at_once = 1 if context.settings.rate_limit else _EVICTIONS_AT_ONCE
+        parts = context.recorder, context.pause_switch, context.answers, context.remotes
+        tools = Tools(kube, catalog, snapshots, *parts, at_once)
         listen_for_deadlines()
         with closing(Batch(claim, snapshots, context.view_of)) as batch:
             waiting = self._waiting_for_the_cluster()

@@ -22,7 +22,7 @@ from ..triggers import AlterAnnotation, AnyTrigger, Eviction, RunOnNode
 C = TypeVar("C", bound=Check)
 
 MAX_NOT_READY = "maintenance.maxNotReady"  # No expression can use this name, because of its dot.
-REQUEUE = 300  # Where no file gives `intervals.requeue`.
+REQUEUE = 300  # Where a file has no `intervals.requeue`.
 
 
 @dataclass(frozen=True)

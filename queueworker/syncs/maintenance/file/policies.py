@@ -19,9 +19,11 @@ from ..policy.spec import Policy, Spec, read_spec
 from ..record import GAVE_UP, IN_MAINTENANCE, OPERATIONAL, REQUIRED
 from ..settings import Settings
 from ..triggers import AnyTrigger, Eviction, RunOnNode
-from .config import EMPTY, MAX_NOT_READY, REQUEUE, Config, Profile, State, Transition
+from .config import EMPTY, MAX_NOT_READY, Config, Profile, State, Transition
 
 _A_STEP_TAKES = 1800
+# Every check of a policy says when it changes, so the watcher's resync is enough to look at quiet nodes.
+_WITHOUT_A_FILE = 3600
 # machine/upgrades.py skips what is not needed.
 _WORK = (PREPARE, "drain", APPLY, "reboot", CONFIRM, "uncordon")
 
@@ -30,7 +32,7 @@ def without_a_file(settings: Settings, namespace: str) -> Config:
     limit = settings.max_not_ready
     checks = {} if limit is None else {MAX_NOT_READY: HealthyFleet(percent=limit)}
     names = dict.fromkeys(checks, "setting")
-    return Config("", REQUEUE, (), checks, {}, {}, {}, names, "", {}, settings, namespace)
+    return Config("", _WITHOUT_A_FILE, (), checks, {}, {}, {}, names, "", {}, settings, namespace)
 
 
 def oldest_first(objects: Sequence[Obj]) -> list[Obj]:

@@ -23,6 +23,7 @@ from ..triggers import Eviction
 from . import volumes
 from .intents import Intent, Look, Note, Timer
 
+_FIRST_LOOK_AFTER = 0.05  # Pods that go at once need not cost a second.
 _LOOK_EVERY = 1
 _LOOK_EVERY_IF_HELD = 5
 _RETRIES_PER_LOOK = 3
@@ -124,6 +125,8 @@ class Drain:
         ]
         is_held = found.awaited or blocked or progress.overdue
         intents.append(Timer(_LOOK_EVERY_IF_HELD if is_held else _LOOK_EVERY))
+        if any(uid_of(pod) not in refusals for pod in due):
+            intents.append(Timer(_FIRST_LOOK_AFTER))
         remedy = f"loosen its budget, or give the node up with {how_to_skip(now.name)}" if blocked else ""
         error = "cannot evict pod {}: {}".format(*min(failed.items())) if failed else None
         hold, is_expected = (

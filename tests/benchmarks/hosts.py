@@ -1,0 +1,105 @@
+"""A fleet under a policy, with hosts that take a set time to reboot and pods that go at once."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from queueworker.agent.node_agents import NODE_AGENTS, open_order
+from queueworker.kube.failures import KubeError
+from queueworker.kube.objects import Resource, name_of, reference_to, version_of
+from queueworker.syncs.maintenance.policy.spec import KIND, POLICIES
+from tests.benchmarks.stage import in_parallel
+
+DEPLOYMENTS = Resource("apps/v1", "deployments")
+APPS = 10
+
+
+def add_agent(rig, node):
+    metadata = {"name": name_of(node), "ownerReferences": [reference_to(node)]}
+    rig.kube.create(
+        NODE_AGENTS, {"apiVersion": NODE_AGENTS.api_version, "kind": "NodeAgent", "metadata": metadata}
+    )
+    status = {"bootID": node["status"]["nodeInfo"]["bootID"], "rebootRequired": True}
+    rig.fleet.edit(name_of(node), {"status": status}, NODE_AGENTS, "status")
+
+
+def add_pods(rig, nodes, each):
+    """They belong to ten Deployments, whose replacements are ready at once."""
+    for app in (
+        f"app-{number}" for number in range(APPS) if not rig.kube.get(DEPLOYMENTS, f"default/app-{number}")
+    ):
+        template = {
+            "metadata": {"labels": {"app": app}},
+            "spec": {"containers": [{"name": "c", "image": "none"}]},
+        }
+        spec = {"selector": {"matchLabels": {"app": app}}, "template": template}
+        rig.kube.create(DEPLOYMENTS, {"metadata": {"namespace": "default", "name": app}, "spec": spec})
+        rig.fleet.edit(
+            f"default/{app}", {"status": {"replicas": 1, "readyReplicas": 1}}, DEPLOYMENTS, "status"
+        )
+
+    def add(place):
+        node, number = place
+        app = f"app-{number % APPS}"
+        owner = {
+            "apiVersion": "apps/v1",
+            "kind": "ReplicaSet",
+            "name": f"{app}-x",
+            "uid": app,
+            "controller": True,
+        }
+        metadata = {"labels": {"app": app, "pod-template-hash": "x"}, "ownerReferences": [owner]}
+        rig.fleet.add_pod(f"{node.partition('.')[0]}-{number}", node, metadata)
+
+    in_parallel(add, [(node, number) for node in nodes for number in range(each)])
+
+
+def apply(rig, **spec):
+    head = {"apiVersion": POLICIES.api_version, "kind": KIND, "metadata": {"name": "all"}}
+    rig.kube.create(POLICIES, head | {"spec": spec})
+
+
+def all_requests(rig):
+    lines = rig.kube.probe("/metrics").decode().splitlines()
+    counted = (
+        line for line in lines if line.startswith("apiserver_request_total{") and '"WATCH"' not in line
+    )
+    return sum(float(line.split()[-1]) for line in counted)
+
+
+class Hosts:
+    """It counts its own requests, so that they can be told from ours."""
+
+    def __init__(self, rig, seconds):
+        self.requests, self._rig, self._seconds = [], rig, seconds
+        self._stopped, self._pool = threading.Event(), ThreadPoolExecutor(120)
+        version = version_of(next(rig.kube.pages(NODE_AGENTS, limit=1)))
+        threading.Thread(target=self._follow, args=[version], daemon=True).start()
+
+    def close(self):
+        self._stopped.set()
+        self._pool.shutdown()
+
+    def _follow(self, version):
+        with suppress(KubeError, RuntimeError):  # The sandbox has gone, or the pool is closed.
+            while True:
+                for events in self._rig.kube.watch(NODE_AGENTS, version, seconds=5):
+                    version = version_of(events[-1]["object"])
+                    for agent in (event["object"] for event in events if open_order(event["object"])):
+                        self._pool.submit(
+                            self._reboot, name_of(agent), open_order(agent)["id"], agent["status"]["bootID"]
+                        )
+
+    def _reboot(self, name, id, boot):
+        began, order = time.monotonic(), {"id": id, "action": "reboot", "state": "Started", "bootID": boot}
+        self._edit(name, {"order": order}, NODE_AGENTS)
+        if not self._stopped.wait(began + self._seconds - time.monotonic()):
+            self._edit(name, {"nodeInfo": {"bootID": id}})
+            self._edit(
+                name, {"order": {"state": "Succeeded"}, "bootID": id, "rebootRequired": False}, NODE_AGENTS
+            )
+
+    def _edit(self, name, status, *resource):
+        self.requests.append(name)
+        self._rig.fleet.edit(name, {"status": status}, *resource, subresource="status")

@@ -7,7 +7,7 @@ BUILDER ?= $(shell for each in docker podman buildah; do $$each info >/dev/null 
 # pip compiles nothing, as most of what it installs is never imported. The rest is compiled at its first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test pytest quick servers image nodes soak bench recovery lint pins
+.PHONY: demo test pytest quick servers image nodes soak bench recovery lint pins docs
 
 demo: .venv/installed
 	$(BIN)/queueworker demo $(ARGS)
@@ -35,6 +35,9 @@ soak bench: export MALLOC_ARENA_MAX ?= 2
 
 soak: .venv/installed
 	$(BIN)/python -m tests.faults.soak $(ARGS)
+
+docs: .venv/installed
+	$(BIN)/python -m tests.docs.reference
 
 bench: .venv/installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'

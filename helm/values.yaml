@@ -5,7 +5,7 @@ image:
   pullSecrets: []  # added to imagePullSecrets
 imagePullSecrets: []  # like [{name: registry}]
 
-# The settings file (docs/settings.md). The chart sets namespace, maintenance.file, maintenance.agents and nodeConfig.init.
+# The settings file (docs/reference/settings.md). The chart sets namespace, maintenance.file, maintenance.agents and nodeConfig.init.
 settings: {}
 # MaintenancePolicies (docs/policies.md), as a map from name to spec. You can also apply them yourself.
 policies: {}
@@ -21,12 +21,12 @@ logFormat: json
 # OpenShift then assigns the pods' ids itself, and the agent may use the SCC `privileged`.
 openshift: false
 
-# For Machines in a management cluster (docs/syncs.md#machines). It sets settings.machines.kubeconfig.
+# For Machines in a management cluster (docs/reference/syncs.md#machines). It sets settings.machines.kubeconfig.
 machines:
   kubeconfigSecret: ""  # an existing Secret in the release's namespace
   kubeconfigKey: kubeconfig
 
-# Resources suit 5,000 nodes; docs/performance.md has the measured use.
+# Resources suit 5,000 nodes; docs/reference/performance.md has the measured use.
 watcher:
   replicas: 2  # one leads
   resources:
@@ -60,7 +60,7 @@ dashboard:
     requests: {cpu: 20m, memory: 96Mi}
     limits: {memory: 384Mi}
 
-# The node agent (docs/agent.md). It needs the host, so it runs in a namespace of its own.
+# The node agent (docs/reference/agent.md). It needs the host, so it runs in a namespace of its own.
 agent:
   enabled: false
   namespace: ""  # the release's with -agent added, if empty
@@ -101,7 +101,7 @@ redis:
       limits: {memory: 512Mi}  # rewriting the file forks
 
 rbac:
-  # Who may run the commands (docs/helm.md#people), like [{kind: Group, name: on-call}].
+  # Who may run the commands (docs/reference/helm.md#people), like [{kind: Group, name: on-call}].
   viewers: []
   operators: []
   nodesReadCheckpoints: false  # lets kubelets run `queueworker config fetch`
@@ -116,7 +116,7 @@ monitoring:
   runbookUrl: docs/runbook.md  # where you publish it
 
 # The rest is for pods. Each value can also be set under watcher, worker, writer, dashboard, redis.bundled
-# or agent; docs/helm.md#pods says which pods get what.
+# or agent; docs/reference/helm.md#pods says which pods get what.
 podLabels: {}
 podAnnotations: {}
 serviceAccount:

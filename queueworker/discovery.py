@@ -163,4 +163,4 @@ def _redis_of(context: Context) -> Route:
 def _ask_for_a_role(install: Install | None, method: str) -> str:
     kind = "viewer" if method == "GET" else "operator"
     role = (install if install and install.name else Install("NAMESPACE", "queueworker")).role(kind)
-    return f"ask for the {kind} role, which is the ClusterRole and the Role {role} (docs/helm.md#people)"
+    return f"ask for the {kind} role: the ClusterRole and the Role {role} (docs/reference/helm.md#people)"

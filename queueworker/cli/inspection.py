@@ -9,7 +9,7 @@ from queueworker.terminal.options import Names
 from queueworker.terminal.printing import line, show, table
 
 _FAILING_SHOWN = 20
-_STATES = ("failed", "running", "writing", "waiting", "delayed")
+_STATES = ("failed", "lost", "running", "writing", "waiting", "delayed")
 
 
 @click.command()

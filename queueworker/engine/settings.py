@@ -1,4 +1,4 @@
-"""The settings file. Each sync adds a block of its own to these. docs/settings.md describes each key."""
+"""The settings file. Each sync adds a block of its own. docs/reference/settings.md describes each key."""
 
 from collections.abc import Mapping
 from pathlib import Path

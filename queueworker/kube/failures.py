@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 _REMEDIES = {
     401: "log in again, or check the credentials in the kubeconfig",
-    403: "grant it in RBAC (docs/operations.md lists what each role needs)",
+    403: "grant it in RBAC (docs/reference/operations.md lists what each role needs)",
 }
 
 

@@ -14,32 +14,9 @@ from queueworker.kube.scheduling import is_cordoned
 from queueworker.syncs.maintenance.policy.spec import KIND, POLICIES
 from queueworker.syncs.maintenance.record import NodeRecord
 from tests.support.rig import until
+from tests.support.runtime import BAD_STEPS, Runtime
 
 pytestmark = pytest.mark.server
-
-# A step waits while hold-STEP exists, and fails while fail-STEP does.
-SCRIPT = """cd {}
-[ "$1" = version ] && exec cat version
-step=$1-${{2:-$(cat version)}}
-echo "$step" >>steps
-while [ -e "hold-$step" ]; do sleep 0.05; done
-[ ! -e "fail-$step" ] || {{ echo "no space left"; exit 3; }}
-[ "$1" != apply ] || echo "$2" >version
-"""
-
-
-class Runtime:
-    def __init__(self, folder):
-        folder.mkdir()
-        (folder / "version").write_text("v1")
-        (folder / "steps").touch()
-        self.folder, self.script = folder, SCRIPT.format(folder)
-
-    def steps(self):
-        return (self.folder / "steps").read_text().split()
-
-    def version(self):
-        return (self.folder / "version").read_text().strip()
 
 
 @pytest.fixture
@@ -102,7 +79,7 @@ def test_a_failed_rollback_is_repeated_only_for_a_new_order(tmp_path, runtime):
 
 def roll_out(rig, agents, runtime, **spec):
     rig.fleet.add_node("n")
-    agents.start("n", f"--component=runtime={runtime.script}")
+    agents.start("n", runtime.flag)
     head = {"apiVersion": POLICIES.api_version, "kind": KIND, "metadata": {"name": "web"}}
     rig.kube.create(POLICIES, head | {"spec": {"versions": {"runtime": "v2"}, "settle": "0"} | spec})
 
@@ -113,7 +90,7 @@ def last_visit(rig):
 
 @pytest.mark.long
 def test_every_process_is_killed_in_each_step_and_none_runs_twice(rig, agents, runtime):
-    steps = ["prepare-v2", "apply-v2", "verify-v2", "apply-v1", "verify-v1"]
+    steps = BAD_STEPS
     for name in (*(f"hold-{step}" for step in steps), "fail-verify-v2"):
         (runtime.folder / name).touch()
     roll_out(rig, agents, runtime)
@@ -126,12 +103,14 @@ def test_every_process_is_killed_in_each_step_and_none_runs_twice(rig, agents, r
         rig.redis.flushall()
         rig.cluster.wipe("leases/queueworker")  # That spares the wait for the dead writer's turn to end.
         (runtime.folder / f"hold-{step}").unlink()
-        agents.start("n", f"--component=runtime={runtime.script}")
+        agents.start("n", runtime.flag)
     rig.start()
     visit = until(lambda: last_visit(rig), timeout=90)
     assert (visit.ended, visit.after["runtime"], runtime.version()) == ("rolled back", "v1", "v1")
-    changing = [step for step in runtime.steps() if "verify" not in step]
-    assert (changing, is_cordoned(rig.fleet.node("n"))) == (["prepare-v2", "apply-v2", "apply-v1"], False)
+    assert (runtime.changes(), is_cordoned(rig.fleet.node("n"))) == (
+        ["prepare-v2", "apply-v2", "apply-v1"],
+        False,
+    )
     until(lambda: "to runtime v2 has failed at verify: " in str(rig.status()["problems"]))
     assert "no space left" in rig.cli("rollout", "--since=1h", "-o", "json")
 

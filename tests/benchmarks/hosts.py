@@ -61,11 +61,12 @@ def apply(rig, **spec):
 
 
 def all_requests(rig):
+    """For each eviction the API server asks itself for the PodDisruptionBudgets. That is left out."""
     lines = rig.kube.probe("/metrics").decode().splitlines()
     counted = (
         line for line in lines if line.startswith("apiserver_request_total{") and '"WATCH"' not in line
     )
-    return sum(float(line.split()[-1]) for line in counted)
+    return sum(float(line.split()[-1]) for line in counted if 'subresource="eviction"' not in line)
 
 
 class Hosts:

@@ -1,4 +1,4 @@
-"""queueworker beside client-go and kopf, on one sandbox: `make bench`. docs/performance.md has the method."""
+"""queueworker beside client-go and kopf: `make bench`. docs/reference/performance.md has the method."""
 
 import sys
 

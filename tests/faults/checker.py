@@ -79,9 +79,9 @@ def order_violations(nodes, agents):
                 yield f"an order on {name} was started twice"
             started[name] = started[order["id"]] = order
             node = latest.get(name)
-            if obj not in agents.at_first and not (
-                is_labelled(node) and is_cordoned(node) and DRAINED in annotations_of(node)
-            ):
+            is_drained = is_cordoned(node) and DRAINED in annotations_of(node)
+            is_fit = order["action"] == "upgrade/prepare" or is_drained
+            if obj not in agents.at_first and not (is_labelled(node) and is_fit):
                 yield f"an order was started on {name}, which was not admitted, cordoned and drained"
 
 

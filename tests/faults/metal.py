@@ -1,6 +1,7 @@
 """The nodes that really reboot: their daemons and slow workloads, their bad days, and whoever is on call."""
 
 import time
+from collections import Counter
 
 from queueworker.agent.node_agents import NODE_AGENTS
 from queueworker.kube.objects import CONFIG_MAPS, NODES, PODS, dig, is_ready, name_of, uid_of
@@ -26,7 +27,7 @@ class Metal(Containers):
     def __init__(self, world, churn):
         self.world, self.churn, self.kube, self.fleet = world, churn, world.kube, world.fleet
         self.next_reboot = {}  # By node: "broken" or "lost".
-        self.has_happened = dict.fromkeys(("broken", "lost", "retried"), 0)
+        self.has_happened = Counter()
         self.violations = []
         self._broken, self._lost, self._since = {}, {}, {}
         self._boots = {}

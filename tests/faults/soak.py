@@ -11,6 +11,7 @@ import psutil
 
 from queueworker.errors import QueueworkerError
 from queueworker.kube.objects import PODS, dig
+from tests.faults import upgrades  # noqa: F401  It adds a fault.
 from tests.faults.checker import Checker
 from tests.faults.churn import MASTERS, Churn, finish_deleted_pods
 from tests.faults.faults import FAILOVERS, FAULTS, NEED_THE_RELAY

@@ -13,7 +13,7 @@ import pytest
 from queueworker.kubelet_config.kubelet import DEFAULT
 from queueworker.sandbox.processes import QUEUEWORKER
 
-DOCS = Path(__file__).parents[2] / "docs/node-config.md"
+DOCS = Path(__file__).parents[2] / "docs/reference/node-config.md"
 UNITS = "usr/lib/systemd/system"
 
 

@@ -28,7 +28,7 @@ class Management(Fleet):
     def __init__(self, cluster, kube):
         super().__init__(kube)
         self.cluster = cluster
-        docs = (Path(__file__).parents[2] / "docs/syncs.md").read_text()
+        docs = (Path(__file__).parents[2] / "docs/reference/syncs.md").read_text()
         role = yaml.safe_load(re.search(r"```yaml\n(apiVersion: rbac.*?)```", docs, re.S)[1])
         kube.create(NAMESPACES, {"metadata": {"name": "fleet"}})
         kube.create(Resource(RBAC, "roles"), role)

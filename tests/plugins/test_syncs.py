@@ -150,7 +150,7 @@ def test_the_architecture_names_every_redis_key():
         for f in (ROOT / d).rglob(f"*.{k}")
     )
     used = {*re.findall(r"qw:([a-z-]+)", source), *re.findall(r"at\(\w+, '(\w+)'\)", source)}
-    table = (ROOT / "docs/architecture.md").read_text().partition("## Redis keys")[2]
+    table = (ROOT / "docs/reference/architecture.md").read_text().partition("## Redis keys")[2]
     assert len(used) > 25
     assert used - set(re.findall(r"`(?:QUEUE:)?([a-z-]+)", table)) == set()
 

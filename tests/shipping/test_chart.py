@@ -290,7 +290,7 @@ def test_an_inline_version_that_has_lost_nothing_is_kept(helm):
 
 @pytest.mark.server
 def test_the_command_for_pipelines_catches_what_would_not_load(tmp_path):
-    [command] = re.findall(r"^helm template .*", (ROOT / "docs/helm.md").read_text(), re.MULTILINE)
+    [command] = re.findall(r"^helm template .*", (ROOT / "docs/reference/helm.md").read_text(), re.MULTILINE)
     command = command.replace("| queueworker", f"| {shlex.join(map(str, QUEUEWORKER))}")
     (tmp_path / "helm").symlink_to(ROOT / "helm")
     env = {"PATH": f"{program('helm').parent}:{os.environ['PATH']}", "HOME": str(tmp_path)}

@@ -10,7 +10,7 @@ from tests.faults.sentinel import server_in, valkey
 from tests.support.probes import Listener
 from tests.support.rig import until
 
-ACL = "~qw:* ~rq:* +@all -@dangerous +info"  # as in docs/redis.md
+ACL = "~qw:* ~rq:* +@all -@dangerous +info"  # as in docs/reference/redis.md
 
 
 @pytest.mark.parametrize("through_sentinel", [False, True], ids=["redis", "valkey-through-sentinel"])

@@ -66,7 +66,9 @@ def connect(url: str | Route | None, *, text: bool = True, timeout: float = 5) -
         pool.connection_class(**pool.connection_kwargs)  # This finds a mistyped option, and opens nothing.
     except (ValueError, TypeError, exceptions.RedisError):
         form = f"{sentinel.FORM} (rediss+sentinel:// for TLS)" if has_sentinels else _FORM
-        remedy = f"write it as {form}, with passwords URL-encoded and only the options of docs/redis.md"
+        remedy = (
+            f"write it as {form}, with passwords URL-encoded and only the options of docs/reference/redis.md"
+        )
         # The original error may quote a part of the password.
         raise UsageError(f"the Redis URL is not valid; {remedy}") from None
     if authority:
@@ -105,7 +107,7 @@ def explain(error: exceptions.RedisError) -> str:
     if isinstance(error, exceptions.ConnectionError | exceptions.TimeoutError):
         return f"cannot reach Redis: {cause}; check that it is running, and REDIS_URL"
     if isinstance(error, exceptions.NoPermissionError):
-        return f"Redis refused a command: {cause}; docs/redis.md gives the ACL rule"
+        return f"Redis refused a command: {cause}; docs/reference/redis.md gives the ACL rule"
     if isinstance(error, exceptions.OutOfMemoryError):
         return "Redis is out of memory; raise its maxmemory"
     if isinstance(error, exceptions.ClusterError | exceptions.AskError) or "cluster mode" in cause:
@@ -113,7 +115,7 @@ def explain(error: exceptions.RedisError) -> str:
     if isinstance(error, exceptions.ReadOnlyError):
         return "Redis is a read-only replica; point REDIS_URL at the primary"
     if cause.startswith("unknown command"):
-        remedy = "if it is a Sentinel, use redis+sentinel:// in REDIS_URL; see docs/redis.md"
+        remedy = "if it is a Sentinel, use redis+sentinel:// in REDIS_URL; see docs/reference/redis.md"
         return f"Redis answered: {cause.partition(',')[0]}; {remedy}"
     return f"Redis answered: {cause}; check the server, and REDIS_URL"
 

@@ -1,4 +1,4 @@
-"""Maintenance as the engine sees it. docs/architecture.md follows one visit from here."""
+"""Maintenance as the engine sees it. docs/reference/architecture.md follows one visit from here."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping

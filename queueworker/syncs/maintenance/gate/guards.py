@@ -3,7 +3,7 @@
 To add a guard, write a function that gives a Hold or None, and put it in GUARDS. `explain`, `rollout`, the
 pages, conditions and requests then show it. If it is about other nodes, let it wait for `Awaited.TURN` and
 give it `wakes_on`: the node then waits in a line, and the writer asks again before an admission.
-docs/safety.md describes those that have a name.
+docs/reference/safety.md describes those that have a name.
 """
 
 from collections.abc import Callable, Iterator

@@ -84,7 +84,11 @@ class Summary:
         )
 
     def report(self, forecast: Obj | None) -> Obj:
-        profile, wave, holds = self.profile, self._wave, self._holds()
+        profile, wave, holds = (
+            self.profile,
+            self._wave,
+            sorted(self._holds(), key=lambda hold: hold.is_routine),
+        )
         by_wave = self._by_wave(self.members)
         strays = [] if profile in self._config.profiles else self.members
         return {

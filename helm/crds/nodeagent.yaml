@@ -45,6 +45,7 @@ spec:
                       properties:
                         id: *short
                         confirmWithin: {description: The host undoes it after this many seconds., type: integer, minimum: 1}
+                        mayReboot: {description: A host that is cut off may reboot to finish undoing it., type: boolean}
                         kubeletConfig: {description: The text of the config that it goes to., type: string, maxLength: 262144}
                         changes:
                           type: array

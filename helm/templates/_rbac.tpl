@@ -18,7 +18,7 @@ worker,writer,viewer * coordination.k8s.io leases get queueworker-install,queuew
 viewer * rbac.authorization.k8s.io clusterroles list
 viewer * core nodes list
 viewer * queueworker.dev nodeagents,maintenancerequests,maintenanceexceptions,maintenancepolicies get,list
-{{- $acting := ternary "operator,dashboard" "operator" (eq (toString (dig "dashboard" "actions" false (include "qw.settings" . | fromYaml))) "true") }}
+{{- $acting := ternary "operator,dashboard" "operator" (and $live (eq (toString (dig "dashboard" "actions" false (include "qw.settings" . | fromYaml))) "true")) }}
 {{ $acting }} {{ $own }} core configmaps create
 {{ $acting }} {{ $own }} core configmaps update queueworker-pause
 {{ $acting }} * core nodes list

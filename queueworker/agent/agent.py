@@ -47,7 +47,7 @@ class Agent:
         self._host.boot_id()
         self._upgrades.resume()
         logs.info("started", role="agent", node=self._node, actions=self._host.actions)
-        threading.Thread(target=self._repeat, args=["watch", self._watch.once, 0], daemon=True).start()
+        threading.Thread(target=self._repeat, args=["watch", self._listen, 0], daemon=True).start()
         self._repeat("agent", self._step, 1.2 * self._period + 3 * LOOK_TIMEOUT * len(self._host.components))
 
     def stuck(self) -> str | None:
@@ -61,6 +61,10 @@ class Agent:
             self._due_back[what] = time.monotonic() + rest + _A_ROUND_TAKES
             with backoff.survived():
                 step()
+
+    def _listen(self) -> None:
+        self._watch.once()
+        self._upgrades.note_contact()
 
     def _step(self) -> None:
         self._watch.changed.clear()

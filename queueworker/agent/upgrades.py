@@ -35,6 +35,11 @@ class Upgrades:
         if not self._shell.has_logind and os.access(self._resume, os.R_OK):
             self._shell.detach(["/bin/sh", str(self._resume)])
 
+    def note_contact(self) -> None:
+        """While the cluster can be heard, only the cluster decides on a reboot."""
+        with suppress(OSError):  # There has been no upgrade yet.
+            (self._folder / "heard").touch()
+
     def step(self, order: Obj, seconds: float) -> Ending:
         upgrade, action = order.get("upgrade"), order["action"]
         versions = (
@@ -46,6 +51,8 @@ class Upgrades:
         if action in (PREPARE, APPLY):
             verb = action.partition("/")[2]
             if not (folder / verb).exists():
+                if action == APPLY:
+                    self._close_the_others(folder, deadline)
                 self._lay_out(folder, order)
             return self._wait_for(folder, verb, deadline)
         if action == UNDO:
@@ -53,6 +60,15 @@ class Upgrades:
         if action == CONFIRM:
             return self._confirm(folder, upgrade, seconds)
         return self._verify(upgrade, "from", seconds)
+
+    def _close_the_others(self, own: Path, deadline: float) -> None:
+        """One that was left unconfirmed, as after a skip, must not undo this one later."""
+        for other in (apply.parent for apply in self._folder.glob("*/apply") if apply.parent != own):
+            _decide(other, "confirmed")
+            while _is_running(other):
+                if time.monotonic() > deadline:
+                    raise HostError(f"an earlier upgrade is still at work in {other}")
+                time.sleep(0.2)
 
     def _lay_out(self, folder: Path, order: Obj) -> None:
         upgrade, command = order["upgrade"], self._components.command
@@ -64,6 +80,7 @@ class Upgrades:
             f"[ ! -e {began[name]} ] || {command(name, 'apply', old)} || code=$?"
             for name, old, _ in changes[::-1]
         )
+        may_reboot = order.get("cordoned") and upgrade.get("mayReboot")
         values = {
             "limit": str(_STEP_TAKES),
             "patience": str(upgrade["confirmWithin"]),
@@ -72,7 +89,7 @@ class Upgrades:
                 f": >{began[name]} && {command(name, 'apply', new)}" for name, _, new in changes
             ),
             "undo": "\n".join(["code=0", *undos, "exit $code"]),
-            **(self._for_a_reboot if order.get("cordoned") else dict.fromkeys(self._for_a_reboot, "")),
+            **(self._for_a_reboot if may_reboot else dict.fromkeys(self._for_a_reboot, "")),
         }
         for new in (new for name, _, new in changes if name == KUBELET_CONFIG and "kubeletConfig" in upgrade):
             write(self._components.configs / new, upgrade["kubeletConfig"])

@@ -15,7 +15,19 @@ from queueworker.terminal import options
 from queueworker.terminal.printing import line, lines, show
 
 _ACTIONS = ("patch", "create", "delete", "claim", "evict", "force-delete", "notify")
-_DEEDS = ("pause", "resume", "take", "release", "retry", "skip", "skip-ended", "halt", "halt-ended")
+_DEEDS = (
+    "pause",
+    "resume",
+    "take",
+    "release",
+    "retry",
+    "expedite",
+    "expedite-ended",
+    "skip",
+    "skip-ended",
+    "halt",
+    "halt-ended",
+)
 
 
 @click.command()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from flask import Blueprint, abort, g, render_template, request
 
-from queueworker.contract import EVERYTHING
+from queueworker.contract import EVERYTHING, scope_of
 from queueworker.contract.timeline import Control, Target, TimelineReporter
 from queueworker.controls import pausing
 from queueworker.engine.process.context import Context
@@ -57,7 +57,7 @@ def pages(context: Context) -> Blueprint:
         control = controls.get(name) or abort(404, f"There is no such action. Use {', '.join(controls)}.")
         offer = Offer(control, Target(*(request.args.get(field, "").strip() for field in Target._fields)))
         if request.method == "POST" and not g.may_act:
-            abort(403, f"dashboard.actions is off, so run `{offer.command}` instead.")
+            abort(403, f"dashboard.actions is off, or this is a dry run, so run `{offer.command}` instead.")
         touched, problem, is_done = [], None, False
         try:
             touched = _touched(context, offer)
@@ -82,7 +82,7 @@ def _touched(context: Context, offer: Offer) -> list[str]:
         return sorted(name_of(each) for each in g.view.all(NODES) if matches(labels_of(each)))
     kind, name = _choice(offer.target) or ("sync", "")
     if scope and scope != EVERYTHING:
-        check_known("kind of pause", kind, context.catalog.pause_kinds)
+        check_known("kind of pause", scope.partition(".")[0], context.catalog.pause_kinds)
     return (
         [name]
         if kind == "node"
@@ -94,6 +94,10 @@ def _carry_out(context: Context, offer: Offer) -> None:
     if not (reason := storable(request.form.get("reason", "")).strip()[:500]):
         raise UsageError("give a reason, for whoever finds this later")
     seconds = parse_duration(request.form.get("for", "").strip()) if offer.control.lasts else 0
+    choice = _choice(offer.target)
+    scope = scope_of(*choice) if choice else EVERYTHING
+    if offer.control.name == "resume" and scope not in context.pause_switch.current().all:
+        raise UsageError("that is not paused, or no longer")
     # All share one password, so the name is only their own word.
     user = storable((request.authorization and request.authorization.username) or "")[:100]
     offer.control.run(context, offer.target, f'{reason} (on the dashboard, as "{user}")', seconds)

@@ -36,7 +36,11 @@ def mount(app: Flask, context: Context) -> None:
 
     @app.before_request
     def look() -> None:
-        g.now, g.may_act = timestamp(utcnow()), context.settings.dashboard.actions
+        # A live install beside a dry run would obey what is done here.
+        g.now, g.may_act = (
+            timestamp(utcnow()),
+            context.settings.dashboard.actions and not context.settings.dry_run,
+        )
         is_a_page = request.method == "GET" or request.blueprint == "act"
         if not is_a_page or _is_for_a_program() or request.endpoint in _NEED_NO_REDIS:
             return

@@ -63,7 +63,7 @@ def _latest() -> date:
     """Give the night that has begun last, unless nothing has happened in it yet."""
     day: date = (g.view.now.astimezone(g.zone) - _DAY / 2).date()
     found = g.events.between(g.view, _whole(day).start, g.view.now.timestamp())
-    return day if found.bars or found.marks else day - _DAY
+    return day if found.bars else day - _DAY
 
 
 def _day(text: str) -> date:

@@ -1,5 +1,6 @@
 """Plays an agent's steps of an upgrade, and the host that undoes one which is not confirmed."""
 
+from collections import defaultdict
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 class Upgrades:
     def __init__(self, hosts: "Hosts", clock: Clock) -> None:
         self._hosts, self._clock = hosts, clock
-        self._verdicts: dict[str, str] = {}  # By the id of each upgrade that was applied.
+        self._verdicts: dict[str, dict[str, str]] = defaultdict(dict)  # Each node has its last upgrade's.
 
     def step(self, node: str, order: Obj) -> None:
         seconds = self._hosts.all[node].upgrade_seconds if order["action"] in (APPLY, UNDO) else 1
@@ -24,13 +25,13 @@ class Upgrades:
         id, side = upgrade["id"], "from" if action in (UNDO, CHECK) else "to"
         has_worked = "fails" not in self._troubles(node, action, upgrade, side)
         if action == APPLY:
-            self._verdicts[id] = "open"
+            self._verdicts[node] = {id: "open"}
             self._install(node, action, upgrade, side)
             self._clock.after(upgrade["confirmWithin"], partial(self._undo, node, upgrade, "open"))
         elif action == UNDO:
             has_worked = self._undo(node, upgrade, "open", "confirmed")
-        elif action == CONFIRM and (has_worked := has_worked and self._verdicts.get(id) == "open"):
-            self._verdicts[id] = "confirmed"
+        elif action == CONFIRM and (has_worked := has_worked and self._verdicts[node].get(id) == "open"):
+            self._verdicts[node][id] = "confirmed"
         ending = (
             {"state": "Succeeded"}
             if has_worked
@@ -39,11 +40,11 @@ class Upgrades:
         self._hosts.report(node, {"order": ending})
 
     def _undo(self, node: str, upgrade: Obj, *verdicts: str) -> bool:
-        if self._verdicts.get(upgrade["id"]) not in verdicts:
+        if self._verdicts[node].get(upgrade["id"]) not in verdicts:
             return True
         if "fails" in self._troubles(node, UNDO, upgrade, "from"):
             return False
-        self._verdicts[upgrade["id"]] = "undone"
+        self._verdicts[node][upgrade["id"]] = "undone"
         self._install(node, UNDO, upgrade, "from")
         self._hosts.reconnect(node)
         return True

@@ -1,6 +1,7 @@
 """Upgrades by real agents, whose components are scripts in a folder."""
 
 import signal
+import subprocess
 
 import pytest
 
@@ -75,6 +76,30 @@ def test_a_failed_rollback_is_repeated_only_for_a_new_order(tmp_path, runtime):
     broken.unlink()
     assert upgrades(tmp_path, runtime).step(order(UNDO, id="2"), 10).code == 0
     assert runtime.steps() == ["apply-v2", "apply-v1", "apply-v1"]
+
+
+def test_an_upgrade_that_was_left_open_does_not_undo_the_next(tmp_path, runtime):
+    first, change = order(APPLY), {"component": "runtime", "from": "v2", "to": "v3"}
+    first["upgrade"]["confirmWithin"] = 600
+    upgrades(tmp_path, runtime).step(first, 10)
+    upgrades(tmp_path, runtime).step(
+        first | {"upgrade": {"id": "next", "changes": [change], "confirmWithin": 1}}, 10
+    )
+    until(lambda: len(runtime.steps()) == 3)
+    verdicts = sorted(str(link.readlink()) for link in tmp_path.glob("upgrades/n/*/verdict"))
+    assert (verdicts, runtime.steps()) == (["confirmed", "timeout"], ["apply-v2", "apply-v3", "apply-v2"])
+
+
+@pytest.mark.parametrize(("may_reboot", "is_cut_off"), [(True, True), (True, False), (False, True)])
+def test_a_host_reboots_by_itself_only_if_it_may_and_is_cut_off(tmp_path, runtime, may_reboot, is_cut_off):
+    own = Components(Shell(), tmp_path, {"runtime": runtime.script})
+    host, given = Upgrades(Shell(), tmp_path, "n", own, "true", f"touch {tmp_path}/rebooted"), order(APPLY)
+    host.step(given | {"cordoned": True, "upgrade": given["upgrade"] | {"mayReboot": may_reboot}}, 10)
+    if not is_cut_off:
+        host.note_contact()
+    [lock] = tmp_path.glob("upgrades/n/*/lock")
+    subprocess.run(["flock", lock, "true"], check=True)
+    assert (runtime.version(), (tmp_path / "rebooted").exists()) == ("v1", may_reboot and is_cut_off)
 
 
 def roll_out(rig, agents, runtime, **spec):

@@ -49,6 +49,10 @@ def begin(rig):
             nodes["web-a1"], now - timedelta(days=7), 900, ended="failed", end_cause="it never came back"
         )
     )
+    lost = past_visit(
+        {"metadata": {"name": "gone", "uid": "u"}}, now - timedelta(days=7), 60, phases={"acting": 9}
+    )
+    rows.append({name: value for name, value in lost.items() if name not in ("ended", "until")})
     rig.context.books[history.BOOK].save(rows)
     rig.fleet.add_pod("db", "web-c7", {"labels": {"app": "db"}})
     protect(rig, "quorum", {"app": "db"})

@@ -6,6 +6,8 @@ from datetime import datetime, timedelta
 import pytest
 
 from queueworker.agent.node_agents import NODE_AGENTS
+from queueworker.contract import DEEDS, moment
+from queueworker.contract.pauses import deed_about
 from queueworker.contract.timeline import Bar
 from queueworker.dashboard.timeline.picture import Picture
 from queueworker.dashboard.timeline.span import Span, at_present
@@ -116,11 +118,13 @@ def test_a_bad_night(rig, browser):
 
     browser.get(f"{url}/nights/{(utcnow() - timedelta(days=7, hours=12)).date()}")
     browser.shows("web-a1: failed: it never came back")
+    browser.shows("gone: lost: its Node was deleted")
     text = browser.execute_script(
         "return fetch(location.origin + document.getElementById('csv').pathname).then((r) => r.text())"
     )
     assert [(row["node"], row["ended"]) for row in csv.DictReader(text.splitlines())] == [
-        ("web-a1", "failed")
+        ("web-a1", "failed"),
+        ("gone", "lost"),
     ]
     rig.fleet.delete("web-a1")
     browser.get(f"{url}/nodes/web-a1")
@@ -158,3 +162,11 @@ def test_it_shows_the_night_that_is_going_on_or_else_the_last_and_the_next(hour,
         [(1.8e9, 1.8e9 + 5 * 3600), (1.8e9 + 24 * 3600, 1.8e9 + 29 * 3600)], 1.8e9 + hour * 3600
     )
     assert [(time - 1.8e9) / 3600 for time in span] == pytest.approx(shown, abs=(shown[1] - shown[0]) / 6)
+
+
+def test_a_night_under_an_earlier_pause_is_not_shown_as_calm(rig, open_dashboard):
+    began, ended = (moment(utcnow() - timedelta(days=days)) for days in (5, 1))
+    deeds = [deed_about("pause", "all", began, cause="an audit"), deed_about("resume", "all", ended)]
+    rig.context.books[DEEDS].save([*deeds, deed_about("pause", "node.its-end-was-missed", began)])
+    page = open_dashboard().request(f"/nights/{(utcnow() - timedelta(days=3)).date()}").data.decode()
+    assert ("1 pause. No visits" in page, "an audit" in page) == (True, True)

@@ -225,6 +225,8 @@ def test_a_wrong_address_gets_a_plain_message(rig, open_dashboard):
         "/act/typo",
         "/act/skip",
         "/act/pause?scope=typo.x",
+        "/act/pause?scope=all.web",
+        "/act/pause?scope=.web",
         "/act/expedite?selector=a in (",
     ]
     assert {

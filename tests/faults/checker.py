@@ -24,6 +24,7 @@ from queueworker.kube.objects import (
 from queueworker.sandbox.fleet import MACHINES, MASTER
 from tests.faults.churn import MACHINE, MASTERS
 from tests.faults.metal import METAL
+from tests.support.agents import NAME as AGENTS
 from tests.support.containers import restarts_of
 from tests.support.maintenance import History
 from tests.support.names import CHAINS, PLACE
@@ -314,6 +315,7 @@ class Era:
         events = list(self.pods.events)
         earlier = {uid_of(e["object"]) for e in events if e["type"] == "ADDED" and is_deleting(e["object"])}
         going = [e["object"] for e in events if e["type"] == "DELETED" or is_deleting(e["object"])]
+        going = [pod for pod in going if pod["metadata"]["namespace"] != AGENTS]  # The soak removes those.
         return list({uid_of(pod): pod for pod in reversed(going) if uid_of(pod) not in earlier}.values())
 
     def _budgets(self, budget):

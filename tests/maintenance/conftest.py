@@ -14,7 +14,7 @@ from tests.support.receiver import Receiver
 def world(tmp_path):
     """Takes a maintenance file, or the arguments of `config_text`, and the `maintenance` settings."""
 
-    def build(file=None, *arguments, max_not_ready=None, conditions=False, settings=None, **instances):
+    def build(file=None, *arguments, max_not_ready=None, conditions=False, settings=None, on=(), **instances):
         text = file if isinstance(file, str | None) else config_text(file, *arguments, **instances)
         (tmp_path / "m.yaml").write_text(text or "")
         block = {
@@ -22,7 +22,7 @@ def world(tmp_path):
             "maxNotReady": max_not_ready and f"{max_not_ready}%",
             "conditions": conditions,
         }
-        others = {name: {"enabled": False} for name in ("masters", "machines", "nodeConfig")}
+        others = {name: {"enabled": name in on} for name in ("masters", "machines", "nodeConfig")}
         (tmp_path / "s.yaml").write_text(yaml.safe_dump(others | {"maintenance": block | (settings or {})}))
         return Memory(tmp_path / "s.yaml")
 

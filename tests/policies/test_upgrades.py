@@ -6,7 +6,8 @@ import pytest
 
 from queueworker.agent.node_agents import APPLY, CHECK, CONFIRM, NODE_AGENTS, PREPARE, UNDO
 from queueworker.contract import Key
-from queueworker.kube.objects import NODES, PODS
+from queueworker.kube.objects import CONFIG_MAPS, NODES, PODS, condition_of
+from queueworker.kubelet_config.kubelet import DEFAULT
 from queueworker.syncs.maintenance.record import NodeRecord
 from queueworker.syncs.maintenance.reports import rollout
 from tests.policies.test_forecast import forecast
@@ -242,3 +243,82 @@ def test_a_crash_at_every_step_repeats_none(night, how):
     host, (visit, _) = night.hosts.all["a"], visits(night)[0]
     assert (host.applied, visit.ended) == ((["v2", "v1"], "rolled back") if how else (["v2"], "done"))
     assert (len(set(host.started)), visit.after["runtime"]) == (len(host.started), versions(night)[0])
+
+
+def test_a_rollback_gets_a_reboot_of_its_own(night):
+    night.hosts.all["a"].troubles |= dict.fromkeys([(APPLY, "v2"), (UNDO, "v1")], "needs a reboot")
+    spoil(night, "verify fails")
+    night.apply(**V2)
+    night.play(HOUR)
+    assert night.hosts.all["a"].started == [PREPARE, APPLY, "reboot", CONFIRM, UNDO, "reboot", CHECK]
+
+
+def got(night, version):
+    return [name for name, host in night.hosts.all.items() if version in host.applied]
+
+
+@pytest.mark.parametrize("before", [V2, {}])
+def test_a_version_that_comes_while_several_nodes_drain_meets_only_one(night, before):
+    for name in "abc":
+        night.hosts.all[name].troubles[CONFIRM, "v3"] = "fails"
+        night.hosts.set_versions(name, {}, rebootRequired=not before)
+    night.apply(**before, budgets=[{"max": 3}])
+    night.play(HOUR, until=lambda: phase(night, "b") == phase(night, "c") == "draining")
+    night.apply(versions={"runtime": "v3"}, budgets=[{"max": 3}])
+    night.play(HOUR)
+    assert (len(got(night, "v3")), night.status()["Halted"]["status"], cordoned(night)) == (1, "True", [])
+
+
+def test_an_edit_that_changes_nothing_for_the_draining_node_does_not_lose_the_halt(night):
+    for name in "abc":
+        night.hosts.set_versions(name, {"other": "x1"})
+    spoil(night, "verify fails")
+    night.apply(**V2)
+    night.play(HOUR, until=lambda: phase(night, "a") == "draining")
+    night.apply(versions={"runtime": "v2", "other": "x1"})
+    night.play(HOUR)
+    assert (len(got(night, "v2")), night.status()["Halted"]["status"]) == (1, "True")
+
+
+@pytest.mark.parametrize("is_bad", [True, False])
+def test_a_node_that_only_reboots_is_no_canary_for_a_version(night, is_bad):
+    night.hosts.set_versions("a", {"runtime": "v2"}, rebootRequired=True)
+    spoil(night, "verify fails", "bc" * is_bad)
+    night.apply(**V2, budgets=[{"max": 3}])
+    night.play(HOUR)
+    assert got(night, "v2") == (["b"] if is_bad else ["b", "c"])
+
+
+def test_downtime_in_a_requesters_hands_is_not_blamed_on_the_upgrade(night):
+    night.apply(**V2)
+    night.play(HOUR, until=lambda: APPLY in night.hosts.all["a"].started)
+    request(night, "a", duration="2h")
+    night.play(HOUR)
+    night.hosts.set_ready("a", "Unknown")
+    night.play(1.5 * HOUR)
+    night.hosts.set_ready("a", "True")
+    night.play(HOUR)
+    assert (versions(night), got(night, "v1")) == (["v2"] * 3, [])
+
+
+def test_a_kubelet_config_that_fails_its_trial_later_halts_the_policy_and_goes_back(world):
+    night = world(INSTANCES, on=["nodeConfig"])
+    config = {
+        "metadata": {"namespace": "queueworker", "name": "c", "uid": "u1"},
+        "data": {"kubelet": DEFAULT},
+    }
+    night.cluster.save(CONFIG_MAPS, config)
+    for name in "abc":
+        join(night, name)
+        night.hosts.set_versions(name, {"kubeletConfig": "local"})
+    night.edit("a", {"metadata": {"labels": {"first": ""}}})
+    night.apply(kubeletConfig="queueworker/c", waves=[{"name": "first", "nodes": "first", "soak": "10m"}])
+    night.play(HOUR, until=lambda: endings(night) == [("a", "done")])
+    assert condition_of(night.node("a"), "ConfigOK")["status"] == "True"
+    night.hosts.set_ready("a", "Unknown")
+    night.play(600)
+    night.hosts.set_ready("a", "True")
+    night.play(HOUR)
+    assert (endings(night), got(night, "u1")) == ([("a", "done"), ("a", "rolled back")], ["a"])
+    assert night.hosts.versions_of("a")["kubeletConfig"] == "local"
+    assert "has failed its trial on a" in night.status()["Halted"]["message"]

@@ -322,3 +322,16 @@ server = listen(print, *Address().convert({command[command.index("--listen") + 1
 print(*sorted(host for host, _ in server.effective_listen))
 """
     assert subprocess.check_output([*isolated, sys.executable, "-c", script], text=True) == "0.0.0.0 ::\n"
+
+
+def test_the_dashboard_may_act_only_with_actions_and_never_in_a_dry_run(render):
+    def writes(**values):
+        objects = render(dashboard={"enabled": True, "actions": values.pop("actions")}, **values)
+        return {each for each in allowed(objects, "dashboard") if each[0] not in ("get", "list")}
+
+    assert writes(actions=False) == writes(actions=True, settings={"dryRun": True}) == set()
+    assert writes(actions=True) == {
+        *((verb, "configmaps") for verb in ("create", "update")),
+        *((verb, "maintenanceexceptions") for verb in ("create", "delete")),
+        ("patch", "nodeagents"),
+    }

@@ -91,9 +91,8 @@ def test_a_kubeconfig_is_enough(helm, tmp_path):
         assert "has no ready pod" in run("operator", "status", code=1)
         assert "profile reboots: operational" in run("viewer", "explain", "node-1")
         assert "2 not due" in run("viewer", "rollout", "--since", "12h")
-        assert (
-            "ask for the operator role, which is the ClusterRole and the Role ops:queueworker-operator"
-            in run("viewer", "resume", code=1)
+        assert "ask for the operator role: the ClusterRole and the Role ops:queueworker-operator" in run(
+            "viewer", "resume", code=1
         )
         assert "ask for the viewer role" in run("stranger", "rollout", code=1)
         assert "Nothing is paused" in run("operator", "resume")

@@ -52,5 +52,6 @@ read -r attempt _ <attempt 2>/dev/null
 step "undo-$attempt" "$undo" || exit
 # With nobody there to order it, going back to the old kernel also takes a reboot.
 if [ -z "$is_old" ] && [ ! -e attempt ] && [ "$(readlink verdict)" = timeout ] && [ -n "$reboot" ]; then
+  [ -z "$(find ../heard -mmin -3 2>/dev/null)" ] || exit
   timeout 60 /bin/sh -c "$needs_reboot" 9>&- && step reboot "$reboot"
 fi

@@ -9,8 +9,10 @@ from typing import NamedTuple
 from queueworker.contract import View, moment
 from queueworker.contract.timeline import Bar, TimelineReporter
 from queueworker.engine.process.context import Context
+from queueworker.engine.store.last_runs import LastRuns
 from queueworker.formats.words import counted
 from queueworker.kube.failures import KubeError
+from queueworker.kube.objects import Obj
 from queueworker.reports import journal
 from queueworker.reports.wording import deed_words
 
@@ -69,13 +71,21 @@ class Night:
 
 
 def is_trouble(bar: Bar) -> bool:
-    """A drain that a closing window has called off is none."""
-    return bool(bar.trouble) and bar.outcome != "interrupted"
+    """A visit that a closing window or a person has called off is none, unless it had failed before."""
+    was_called_off = bar.outcome in ("interrupted", "skipped", "released by hand")
+    return bool(bar.trouble) and ("failed" in bar.stages or not was_called_off)
+
+
+def _mark(deed: Obj, start: float) -> Mark:
+    """One from before the start still stood then. A halt's remedy is of no use once it is over."""
+    at, text = datetime.fromisoformat(deed["time"]).timestamp(), deed_words(deed)
+    text = text.partition("; ")[0] if deed["action"] == "halt" else text
+    return Mark(max(at, start), deed["action"], f"still, since {deed['time'][:16]}Z: " * (at < start) + text)
 
 
 class Events:
     def __init__(self, context: Context) -> None:
-        self._context, self._lately = context, (-float(_COUNTED_FOR), "")
+        self._context, self._lately = context, (-float(_COUNTED_FOR), ("", 0.0))
         self.reporter = next(
             each for each in context.catalog.fleet_reporters if isinstance(each, TimelineReporter)
         )
@@ -83,25 +93,25 @@ class Events:
     def between(self, view: View, start: float, end: float) -> Night:
         bars, notes = self.reporter.bars(self._context, view, start, end)
         try:
-            deeds = journal.deeds(self._context, moment(datetime.fromtimestamp(start, UTC)), live=False)
+            deeds = journal.deeds(self._context, "", live=False)
             rows, notes = deeds.rows, notes + deeds.problems
         except KubeError as error:
             rows, notes = [], [*notes, f"the pauses and halts cannot be read: {error}"]
-        marks = (
-            Mark(datetime.fromisoformat(row["time"]).timestamp(), row["action"], deed_words(row))
-            for row in rows
-        )
-        # A halt's remedy is of no use once it is over.
-        told = [
-            m._replace(text=m.text.partition("; ")[0]) if m.kind == "halt" else m
-            for m in marks
-            if m.at <= end
-        ]
-        return Night(bars, told, list(dict.fromkeys(notes)))
+        since, until = (moment(datetime.fromtimestamp(at, UTC)) for at in (start, end))
+        earlier = {row.get("scope", row["id"]): row for row in rows if row["time"] < since}
+        # One whose end nobody has seen must not stand for ever.
+        lasted = {*view.pauses.all, *(row.get("scope") for row in rows if row["time"] >= since)}
+        lasted |= {stall.text for stall in LastRuns(self._context.redis).stalls(view.pauses)}
+        standing = (row for scope, row in earlier.items() if scope in lasted)
+        marks = [_mark(row, start) for row in standing if row["action"] in ("pause", "halt")]
+        marks += (_mark(row, start) for row in rows if since <= row["time"] <= until)
+        return Night(bars, marks, list(dict.fromkeys(notes)))
 
-    def lately(self, view: View) -> str:
-        """Count what has gone wrong in the last 24 hours."""
+    def lately(self, view: View) -> tuple[str, float]:
+        """Count what has gone wrong in the last 24 hours, and give the time of the gravest."""
         if time.monotonic() > self._lately[0] + _COUNTED_FOR:
             now = view.now.timestamp()
-            self._lately = time.monotonic(), self.between(view, now - DAY, now).troubles
+            night = self.between(view, now - DAY, now)
+            gravest = (mark.at for mark in night.story if mark.kind in ("failure", "halt", "pause"))
+            self._lately = time.monotonic(), (night.troubles, next(gravest, now))
         return self._lately[1]

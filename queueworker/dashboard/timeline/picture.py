@@ -45,6 +45,8 @@ class Lane(NamedTuple):
 
 
 class Picture:
+    is_trouble = staticmethod(is_trouble)
+
     def __init__(self, span: Span, now: float, stages: Mapping[str, Stage], bands: list[Band]) -> None:
         self.span, self.now, self._stages = span, now, stages
         owners = list(dict.fromkeys(band.owner for band in bands))[:_MOST_LANES]

@@ -17,7 +17,7 @@ def roll_out(stage, **spec):
     def has_ended():
         status = stage.kube.get(POLICIES, "all").get("status", {})
         is_over = status.get("done") == 2 or (status.get("failed") and not status["inMaintenance"])
-        return is_over and status
+        return is_over and "observedGeneration" in status and status
 
     status = stage.wait(has_ended)
     return status | {"halt": condition_of({"status": status}, "Halted").get("message")}

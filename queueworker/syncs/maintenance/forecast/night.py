@@ -134,7 +134,9 @@ class Night(World):
 
     def _finish(self, name: str, profile: str) -> None:
         """Leave the node as a visit that went well would."""
-        changes = self.situation(name, profile).changes if self.hosts.versions_of(name) else {}
+        before = self.situation(name, profile)
+        changes = before.changes if self.hosts.versions_of(name) else {}
+        came_from = {} if before.goes_back else {component: each.old for component, each in changes.items()}
         self.hosts.set_versions(name, {component: change.new for component, change in changes.items()})
         self.cluster.patch(NODE_AGENTS, name, {"status": {"rebootRequired": False}})
         if not is_ready(self.cluster.get(NODES, name) or {}):
@@ -143,7 +145,7 @@ class Night(World):
         draft = chains.run(now, now.config.undoing(profile)).draft if not now.policy else now.draft
         record = draft.record.with_chain(profile, None).uncordon()
         record = record.with_entry(profile, ProfileState(time_after(now.view.now), OPERATIONAL, OPERATIONAL))
-        record = record.with_standing(came_from={})
+        record = record.with_standing(came_from=came_from)
         acted = {"actions": [ActionResult(action="assumed")]}
         record = record._replace(
             visits=tuple(v if v.left else v.model_copy(update=acted) for v in record.visits)

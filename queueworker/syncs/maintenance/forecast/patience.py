@@ -7,7 +7,8 @@ from queueworker.world.clock import Clock
 from queueworker.world.queue import Queue
 
 _A_POLL = 60  # A timer below this only looks for a change in what is not watched.
-_SLOWER = 1.03
+# A key's first polls keep their times. The next come a minute apart, and the rest ever more rarely.
+_EXACT, _STEADY = 8, 45
 _DAY = 86400
 _CHANCES = 8  # After this many longer timers during which no visit has ended, a key gets no more.
 
@@ -24,7 +25,8 @@ class PatientQueue(Queue):
         if seconds >= _A_POLL:
             self._set(key, seconds, self.waits, is_worth_it=self.waits[key] < _CHANCES)
         else:
-            slower = seconds * _SLOWER ** min(self.polls[key], 1000)
+            polls = min(self.polls[key], 100)
+            slower = min(seconds * 2 ** max(polls - _EXACT, 0), _A_POLL) * 4 ** max(polls - _STEADY, 0)
             self._set(key, slower, self.polls, is_worth_it=slower < _DAY)
 
     def _set(self, key: Key, seconds: float, counter: Counter[Key], *, is_worth_it: bool) -> None:

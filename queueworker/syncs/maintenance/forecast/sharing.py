@@ -17,14 +17,14 @@ from ..sync import MaintenanceSync
 from .outcome import forecast
 
 _QUESTION = "forecast.v1"
-_SMALL_FLEET = 500
+_QUICK = 1000  # Nodes, of which one that waits counts five times. So many take about three seconds.
 _KEPT_FOR = 900
 _FRESH_FOR = 120
 
 
 def recent(context: Context, sync: MaintenanceSync, view: View, file: Config) -> Obj | None:
     """A command does not keep an operator waiting: in a large fleet it takes the shared one, or none."""
-    if view.count(NODES) <= _SMALL_FLEET:
+    if view.count(NODES) + 4 * view.count(NODES, state_label_tag(REQUIRED)) <= _QUICK:
         return forecast(context.settings, sync, view, file=file)
     found = None if context.without_redis else RedisShelf(context.redis).get(_QUESTION)
     return found[0] if found else None
@@ -39,19 +39,24 @@ class Latest:
     """The one that the dashboard keeps for its pages."""
 
     def __init__(self, sync: MaintenanceSync) -> None:
-        self.found: Obj | None = None
+        self.is_a_dry_run = False  # No Node then says that it is due.
+        self._found: Obj | None = None
         self._sync, self._gist, self._at = sync, list[object](), 0.0
 
+    @property
+    def found(self) -> Obj | None:
+        return self._found if time.monotonic() < self._at + _KEPT_FOR else None
+
     def renew(self, context: Context) -> None:
-        view = context.view()
+        view, self.is_a_dry_run = context.view(), context.settings.dry_run
         counts = [view.count(NODES, state_label_tag(name)) for name in (REQUIRED, IN_MAINTENANCE)]
         gist: list[object] = [counts, view.ids(NODES, index.HOLDER), list(view.pauses.all)]
         gist += [view.cache.ids(EXCEPTIONS), view.cache.ids(REQUESTS), view.count(NODES, index.UNAVAILABLE)]
         gist += [policies.digest_of(view.all(POLICIES)), self._sync.file.version]
         if not (any(counts) or context.settings.dry_run):
-            self.found, self._gist = None, []
+            self._found, self._gist = None, []
         elif gist != self._gist or time.monotonic() > self._at + _FRESH_FOR:
-            self.found = share(context, forecast(context.settings, self._sync, view))
+            self._found = share(context, forecast(context.settings, self._sync, view))
             self._gist, self._at = gist, time.monotonic()
 
 

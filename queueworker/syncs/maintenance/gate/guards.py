@@ -166,6 +166,7 @@ GUARDS: list[tuple[Ask, set[Deed]]] = [
     (not_in_a_loop, {Deed.ADVANCE}),
     (of_a_visit("halt", others.not_halted), {Deed.ENTER}),
     (of_a_visit("halt", others.no_paused_node_ahead), {Deed.ENTER}),
+    (others.first_upgrade_is_alone, {Deed.ENTER}),
     (of_a_visit("repeats", not_repeating), {Deed.ENTER}),
     (host_obeys, {Deed.ENTER}),
     (of_a_visit("controlPlane", others.control_plane), {Deed.ENTER, Deed.GO_ON, Deed.ORDER}),

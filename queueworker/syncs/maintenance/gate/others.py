@@ -64,6 +64,18 @@ def not_halted(now: Situation) -> Hold | None:
     return halt and replace(halt, name="halt", wakes_on=halting_tags(profile))
 
 
+def first_upgrade_is_alone(now: Situation) -> Hold | None:
+    """Visits that only reboot widen the slow start too, and say nothing about a version."""
+    if not (now.policy and now.policy.spec.slow_start and now.changes) or now.is_a_request or now.goes_back:
+        return None
+    tags = index.upgrading(now.profile), index.reached(now.profile, now.policy.goal)
+    if not now.view.count(NODES, tags[0]) or now.view.count(NODES, tags[1]):
+        return None
+    return Hold(
+        "firstUpgrade", "another node is the first to try these versions", Awaited.TURN, wakes_on=tags
+    )
+
+
 def no_paused_node_ahead(now: Situation) -> Hold | None:
     """A wave counts the nodes that wait, and a paused node never gets as far as waiting."""
     config, view = now.config, now.view

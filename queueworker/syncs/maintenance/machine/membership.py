@@ -4,7 +4,7 @@ from ..gate import Inputs
 from ..policy import versions
 from ..policy.spec import POLICIES
 from ..policy.turns import rollout_id
-from ..record import Draft, Standing
+from ..record import Draft, Refusal, Standing
 
 _FIELDS = ("policy", "outranks", "has_work", "is_requested", "done_in", "cannot_tell")
 _OF_A_GOAL = ("goal", "refusal", "came_from")
@@ -12,21 +12,20 @@ _OF_A_GOAL = ("goal", "refusal", "came_from")
 
 def with_its_goal(inputs: Inputs, draft: Draft) -> Draft:
     """First in a pass. New versions lift a halt, and may bring a node out again however often it was."""
-    policy, standing = (
-        inputs.config.policies.get(inputs.config.policy_of(draft.node) or ""),
-        draft.record.standing,
-    )
-    if (
-        not policy
-        or policy.is_unchecked
-        or policy.is_gone
-        or (policy.goal, policy.name) == (standing.goal, standing.policy)
-    ):
+    policy = inputs.config.policies.get(inputs.config.policy_of(draft.node) or "")
+    if not policy or policy.is_unchecked or policy.is_gone:
         return draft
-    orders = [] if policy.goal != standing.goal else standing.orders
-    return draft.keeping(
-        draft.record.with_standing(**_defaults(*_OF_A_GOAL) | {"goal": policy.goal, "orders": orders})
-    )
+    record, standing = draft.record, draft.record.standing
+    if (policy.goal, policy.name) != (standing.goal, standing.policy):
+        orders = [] if policy.goal != standing.goal else standing.orders
+        return draft.keeping(
+            record.with_standing(**_defaults(*_OF_A_GOAL) | {"goal": policy.goal, "orders": orders})
+        )
+    if standing.refusal or not versions.has_failed_its_trial(policy, draft.node, record):
+        return draft
+    cause = f"the kubelet config has failed its trial on {inputs.name}, as its condition ConfigOK says"
+    refusal = Refusal(cause=cause, was_applied=True, at=inputs.view.now)
+    return draft.keeping(record.with_standing(refusal=refusal)).because(cause)
 
 
 def recorded(inputs: Inputs, draft: Draft) -> Draft:

@@ -56,6 +56,7 @@ class ProfilePass:
             case Phase.DRAINING, Drain() as drain:
                 self._follow(drain.look())  # It evicts while the gate allows Deed.EVICT.
             case Phase.ORDERING | Phase.VERIFYING, _ if moves.is_asked_to_stay(now, self._phase):
+                now = upgrades.handed_over(now)
                 self._now = now.keeping(now.record.with_chain(now.profile, None), "it is asked for again")
                 return
             case Phase.ORDERING, Order() as order if order.needs_its_drain and chains.must_drain_again(now):
@@ -113,8 +114,9 @@ class ProfilePass:
     def _follow(self, look: Look) -> None:
         self._result = self._result._replace(look=look)
         failed = look.chain if look.chain and look.chain.failed else None
+        output = look.result.output if look.result else ""
         if failed and (
-            instead := upgrades.after_a_failure(self._now, failed.triggers[0], str(failed.failed))
+            instead := upgrades.after_a_failure(self._now, failed.triggers[0], str(failed.failed), output)
         ):
             self._now, self._leads_to = chains.run(*instead, OPERATIONAL), OPERATIONAL
             return

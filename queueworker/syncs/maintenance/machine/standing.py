@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from queueworker.agent.node_agents import NODE_AGENTS, PREPARE, REBOOT
+from queueworker.agent.node_agents import NODE_AGENTS, PREPARE, REBOOT, UNDO
 from queueworker.contract import Stall
 from queueworker.kube.objects import dig, digest, is_ready, uid_of
 from queueworker.kube.patches import merged
@@ -67,8 +67,11 @@ def lifted(inputs: Inputs, draft: Draft) -> Draft:
 
 def _asks_for_another_reboot(inputs: Inputs, record: NodeRecord) -> bool:
     for profile in record.in_maintenance:
-        last = (visit := record.visit_of(profile)) and [r for r in visit.actions or () if not r.failure][-1:]
-        if last and last[0].action == REBOOT and inputs.config.checks_in(profile, RebootRequired):
+        visit, upgrade = record.visit_of(profile), record.standing.upgrade
+        done = [result.action for result in (visit and visit.actions) or () if not result.failure]
+        if upgrade and upgrade.step == "undoing" and UNDO not in done:
+            return False  # The rollback may need a reboot of its own.
+        if done[-1:] == [REBOOT] and inputs.config.checks_in(profile, RebootRequired):
             agent = agent_of(inputs.stored.node, inputs.view) if inputs.view.installed(NODE_AGENTS) else None
             return bool(dig(agent, "status", "rebootRequired")) and is_of_this_boot(agent, inputs.stored.node)
     return False

@@ -36,14 +36,29 @@ def before(now: Situation, trigger: str) -> tuple[Situation, bool]:
 
 
 def _planned(now: Situation) -> tuple[Situation, bool]:
-    """The policy may have been edited since the download, as a drain can take long."""
+    """It is asked on the way in, and again after the drain, which can take long.
+
+    Versions that the policy has got meanwhile wait for another visit, or they would bypass the slow start.
+    """
     assert now.policy
-    upgrade = now.record.standing.upgrade
-    if not (upgrade and upgrade.changes == now.changes and upgrade.step == "prepared"):
+    upgrade, visit, goal = now.record.standing.upgrade, now.record.visit_of(now.profile), now.policy.goal
+    if visit and not visit.asked_by and not (upgrade and upgrade.goal == goal):
+        if upgrade and not now.needs_a_reboot:
+            now = now.on(now.draft.ending(now.profile, "interrupted", "its policy's versions were changed"))
+        return _with(now, None), False
+    is_prepared = upgrade and (upgrade.step, upgrade.goal) == ("prepared", goal)
+    if not (upgrade and is_prepared and upgrade.changes == now.changes):
         id = digest([uid_of(now.node), now.view.now])
-        fields = {"id": id, "goal": now.policy.goal, "changes": now.changes, "goes_back": now.goes_back}
+        fields = {"id": id, "goal": goal, "changes": now.changes, "goes_back": now.goes_back}
         upgrade = Upgrade.model_validate(fields) if now.changes else None
     return _with(now, upgrade), bool(upgrade and upgrade.step == "planned")
+
+
+def handed_over(now: Situation) -> Situation:
+    """What befalls the node in a requester's hands is not the upgrade's fault."""
+    upgrade = now.record.standing.upgrade
+    is_confirmed = upgrade and upgrade.step == "confirmed"
+    return _with(now, upgrade.model_copy(update={"step": "closed"})) if upgrade and is_confirmed else now
 
 
 def after(now: Situation, action: str) -> Situation:
@@ -58,7 +73,9 @@ def after(now: Situation, action: str) -> Situation:
         is_current = now.policy and upgrade.goal == now.policy.goal and not upgrade.goes_back
         now = now.keeping(now.record.with_standing(came_from=came_from if is_current else {}))
     if action == CONFIRM and upgrade.goes_back:
-        cause = f"it is back on {upgrade}, since the policy's versions have failed on another node"
+        refusal = now.record.standing.refusal
+        why = refusal.cause if refusal else "the policy's versions have failed on another node"
+        cause = f"it is back on {upgrade}, since {why}"
         return now.on(now.draft.ending(now.profile, "rolled back", cause))
     if action == CHECK:
         visit = now.record.visit_of(now.profile)
@@ -72,17 +89,20 @@ def settle(now: Situation) -> float | None:
     return now.policy.spec.settle if now.policy and upgrade and upgrade.is_unconfirmed else None
 
 
-def after_a_failure(now: Situation, trigger: str, failure: str) -> tuple[Situation, list[str]] | None:
+def after_a_failure(
+    now: Situation, trigger: str, failure: str, output: str
+) -> tuple[Situation, list[str]] | None:
     """Give the triggers that take the place of those that are left, if the failure is an upgrade's."""
     upgrade, step = now.record.standing.upgrade, step_of(now, trigger)
     if not (now.policy and upgrade) or upgrade.step in ("undoing", "undone"):
         return None
     if step != PREPARE and step != APPLY and upgrade.step not in ("applied", "confirmed"):
         return None
+    last_words = f' and "{output.splitlines()[-1][-200:]}"' if output.strip() else ""
     what = f"the {'rollback' if upgrade.goes_back else 'upgrade'} of {now.name} to {upgrade}"
-    cause = f"{what} has failed at {step.removeprefix('upgrade/').strip('()')}: {failure}"[:700]
+    cause = f"{what} has failed at {step.removeprefix('upgrade/').strip('()')}: {failure}{last_words}"[:700]
     refusal = Refusal(cause=cause, was_applied=step != PREPARE, at=now.view.now)
-    record = now.record.with_chain(now.profile, None)
+    record = now.record.with_chain(now.profile, None).with_standing(still_due=None)
     if upgrade.goal == now.policy.goal:
         record = record.with_standing(refusal=refusal, came_from={})
     # Until the rollback has been verified, the visit has only failed.

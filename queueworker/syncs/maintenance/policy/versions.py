@@ -13,10 +13,19 @@ from .spec import Policy
 
 
 def goes_back(policy: Policy, record: NodeRecord, view: View) -> bool:
-    """Say whether the node has the policy's versions, and is to lose them as they have failed on another."""
+    """Say whether the node has the policy's versions and is to lose them, as they have failed since."""
     standing = record.standing
-    is_reached = standing.came_from and standing.goal == policy.goal and not standing.refusal
-    return bool(policy.spec.on_failure == "rollBackAll" and is_reached and has_gone_bad(policy, view))
+    if not (standing.came_from and standing.goal == policy.goal):
+        return False
+    return bool(standing.refusal or (policy.spec.on_failure == "rollBackAll" and has_gone_bad(policy, view)))
+
+
+def has_failed_its_trial(policy: Policy, node: Obj, record: NodeRecord) -> bool:
+    """A kubelet config's trial lasts longer than the visit that has brought it."""
+    if KUBELET_CONFIG not in record.standing.came_from or records.Rollback.on(node, records.ROLLBACK):
+        return False
+    state = records.State.on(node, records.STATE)
+    return bool(state and state.current == policy.config_uid != state.use)
 
 
 def has_gone_bad(policy: Policy, view: View) -> bool:
@@ -45,7 +54,7 @@ def cannot_tell(policy: Policy, node: Obj, view: View) -> str | None:
 
 
 def _wanted(policy: Policy, node: Obj) -> dict[str, str]:
-    """A config that has since failed its trial on this node, or was rolled back by hand, gives way."""
+    """A config that was rolled back by hand on this node gives way."""
     state, rollback = records.State.on(node, records.STATE), records.Rollback.on(node, records.ROLLBACK)
     if state and state.current == policy.config_uid != state.use and not (rollback and rollback.to):
         return (

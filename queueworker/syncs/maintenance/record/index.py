@@ -101,6 +101,15 @@ def went_bad(policy: str, goal: str) -> str:
     return f"went-bad:{policy}:{goal}"
 
 
+def upgrading(policy: str) -> str:
+    return f"upgrading:{policy}"
+
+
+def reached(policy: str, goal: str) -> str:
+    """This tags a node that has been brought to these versions, and has finished that visit."""
+    return f"reached:{policy}:{goal}"
+
+
 def drained_in(policy: str, visit: Visit | None = None) -> str:
     """This tags a node with the seconds of its last drain, latest first. Alone, it is the prefix."""
     took = f"{waves.countdown(visit.drained)}:{visit.drain_seconds:.0f}" if visit and visit.drained else ""
@@ -166,6 +175,8 @@ def _under_a_policy(record: NodeRecord, policy: str) -> Iterator[str]:
     yield from [cannot_tell(policy)] * standing.cannot_tell
     if standing.refusal:
         yield from (failed(policy), *[went_bad(policy, standing.goal)] * standing.refusal.was_applied)
+    if standing.upgrade or standing.came_from:
+        yield upgrading(policy) if standing.upgrade else reached(policy, standing.goal)
     if standing.done_in:
         yield done_in(policy, standing.done_in)
     if standing.has_work:

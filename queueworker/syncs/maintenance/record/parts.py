@@ -111,7 +111,7 @@ class Upgrade(_Stored, frozen=True):
     id: str
     goal: str
     changes: dict[str, Change]  # By component.
-    step: Literal["planned", "prepared", "applied", "confirmed", "undoing", "undone"] = "planned"
+    step: Literal["planned", "prepared", "applied", "confirmed", "closed", "undoing", "undone"] = "planned"
     goes_back: bool = False  # It takes back a version that has failed on another node.
 
     @property

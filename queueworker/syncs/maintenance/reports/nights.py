@@ -14,7 +14,7 @@ from queueworker.kube.objects import NODES, Obj
 from .. import by_hand, exceptions, forecast
 from ..file.config import Config
 from ..policy.spec import Spec
-from ..record import REQUIRED, history, index, state_label_tag, visits_on
+from ..record import OPERATIONAL, REQUIRED, history, index, state_label_tag, visits_on
 from ..settings import PAUSE_KIND
 from ..sync import MaintenanceSync
 from . import bands, members, visits
@@ -75,18 +75,30 @@ class Nights(TimelineReporter):
             rows, notes = stored.rows, stored.problems + visits.cut_short(context, stored.reach, since)
         except KubeError as error:
             rows, notes = [], [f"the history cannot be read: {error}"]
-        going_on = {row["id"] for row in out}
-        found = [_bar(row, now if row["id"] in going_on else None) for row in by_id([*rows, *out]).values()]
-        found += self._foreseen(found, now) if end > now else ()
+        joined = by_id([*rows, *out])
+        # The watcher may not have recorded the end of a visit yet.
+        unended = {row["node"] for row in joined.values() if "ended" not in row}
+        on_nodes = by_id(
+            history.row_of(n, v) for n in view.get_all(NODES, unended) if n for v in visits_on(n)
+        )
+        latest = (on_nodes[id] for id in joined.keys() & on_nodes.keys())
+        found = [
+            _bar(row, now if row["id"] in on_nodes else None)
+            for row in by_id([*joined.values(), *latest]).values()
+        ]
+        found += self._foreseen(view) if end > now else ()
         return [bar for bar in found if bar.end >= start and bar.start <= end], notes
 
-    def _foreseen(self, real: list[Bar], now: float) -> list[Bar]:
-        """The forecast is a little older than the page, so some of its visits have begun."""
+    def _foreseen(self, view: View) -> list[Bar]:
+        """The forecast is a little older than the page, so some of its visits have begun, or ended."""
         if not (found := forecast.latest(self.sync).found):
             return []
-        made = _seconds(found["at"])
-        over = {bar.node for bar in real if bar.tense == "past" and bar.end >= made}
-        coming = []
+        over = (
+            set()
+            if forecast.latest(self.sync).is_a_dry_run
+            else set(view.ids(NODES, state_label_tag(OPERATIONAL)))
+        )
+        coming, now = [], view.now.timestamp()
         for visit in (visit for visit in found["visits"] if visit["node"] not in over):
             start, is_request = max(_seconds(visit["start"]), now), visit["wave"] == "request"
             end, outcome = (
@@ -115,6 +127,7 @@ class Nights(TimelineReporter):
     def plans(self, view: View, *, in_full: bool) -> Iterator[Line]:
         if not (found := forecast.latest(self.sync).found):
             is_due = view.count(NODES, state_label_tag(REQUIRED)) or view.count(NODES, index.HOLDER)
+            is_due = is_due or forecast.latest(self.sync).is_a_dry_run
             yield Line(0, "The forecast is being made." if is_due else "No node is due.")
             return
         config = self._config(view)
@@ -150,10 +163,10 @@ def _rules(spec: Spec) -> Iterator[str]:
 
 
 def _bar(row: Obj, now: float | None) -> Bar:
-    """`now` is given if its Node says that it is still going on."""
+    """`now` is given if its Node still tells of it."""
     start, stages = _seconds(row["time"]), row.get("phases", {})
-    if "ended" not in row and now is None:  # Its Node is gone, or its end is about to be recorded.
-        row = row | (history.ending_without_a_node(row) if row.get("gone") else {"ended": "done"})
+    if "ended" not in row and now is None:
+        row = row | history.ending_without_a_node(row)
     end = _seconds(row["until"]) if "until" in row else now or start + max(stages.values(), default=0)
     ended = row.get("ended", visits.GOING_ON)
     trouble = visits.trouble_with({"actions": (), **row, "ended": ended}) or ""

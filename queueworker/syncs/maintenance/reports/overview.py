@@ -52,12 +52,25 @@ class Overview(FleetReporter):
                 0, f"outside any maintenance, {names} {'are' if down[1:] else 'is'} NotReady; {remedy}", "bad"
             )
         inside, waiting = view.count(NODES, index.HOLDER), view.count(NODES, state_label_tag(REQUIRED))
+        found = forecast.latest(self.sync).found or {"visits": [], "blocked": [], "profiles": []}
+        blocked = found["blocked"]
+        waiting = waiting or (len(found["visits"]) + len(blocked)) * forecast.latest(self.sync).is_a_dry_run
         if not (inside or waiting):
-            return Line(0, "no node is due")
-        text, found = f"{inside:,} in maintenance, {waiting:,} waiting", forecast.latest(self.sync).found
-        if found and (blocked := [each["node"] for each in found["blocked"]]):
-            text += f"; the forecast finds {counted(len(blocked), 'node')} blocked, such as {blocked[0]}"
-        return Line(0, text)
+            return Line(0, "no node waits")
+        text = f"{inside:,} in maintenance, {waiting:,} waiting"
+        if not blocked:
+            return Line(0, text)
+        first, policies = blocked[0], [each["profile"] for each in found["profiles"] if each["isPolicy"]]
+        if first["profile"] in policies and not (inside or found["visits"] or view.pauses.all):
+            remedy = f"mend that, or {skips.how_to_skip(first['node'])} leaves it out"
+            return Line(
+                0,
+                f"no waiting node can go: {first['node']} is blocked, since {first['cause']}; {remedy}",
+                "bad",
+            )
+        return Line(
+            0, f"{text}; the forecast finds {counted(len(blocked), 'node')} blocked, such as {first['node']}"
+        )
 
     def overview(self, view: View) -> Iterator[Line]:
         if (config := self.sync.config(view)).profiles:

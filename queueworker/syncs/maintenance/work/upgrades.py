@@ -26,6 +26,7 @@ def details(now: Situation, action: str) -> Obj:
         "id": upgrade.id,
         "changes": changes,
         "confirmWithin": ceil(verify_within(now) + now.policy.spec.settle),
+        "mayReboot": now.policy.spec.reboot != "never",
     }
     config = upgrade.changes.get(KUBELET_CONFIG)
     if (

@@ -86,7 +86,9 @@ def test_an_upgrade_that_was_left_open_does_not_undo_the_next(tmp_path, runtime)
         first | {"upgrade": {"id": "next", "changes": [change], "confirmWithin": 1}}, 10
     )
     until(lambda: len(runtime.steps()) == 3)
-    verdicts = sorted(str(link.readlink()) for link in tmp_path.glob("upgrades/n/*/verdict"))
+    verdicts = sorted(
+        str(lock.with_name("verdict").readlink()) for lock in tmp_path.glob("upgrades/n/*/lock")
+    )
     assert (verdicts, runtime.steps()) == (["confirmed", "timeout"], ["apply-v2", "apply-v3", "apply-v2"])
 
 

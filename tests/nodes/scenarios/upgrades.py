@@ -2,7 +2,8 @@ import json
 
 import yaml
 
-from queueworker.kube.objects import CONFIG_MAPS, condition_of, dig
+from queueworker.kube.objects import CONFIG_MAPS, condition_of, dig, is_ready
+from queueworker.kube.scheduling import is_cordoned
 from queueworker.kubelet_config.kubelet import DEFAULT
 from queueworker.syncs.maintenance.policy.spec import KIND, POLICIES
 from queueworker.syncs.maintenance.record import NodeRecord
@@ -46,7 +47,11 @@ def only_one_was_visited(stage, before):
         for guest, now, earlier in zip(stage.guests, last_visits(stage), before, strict=True)
         if now != earlier
     ]
-    assert (visit.ended, stage.is_at_work(guest)) == ("rolled back", True)
+    assert (visit.ended, is_ready(stage.node(guest)), is_cordoned(stage.node(guest))) == (
+        "rolled back",
+        True,
+        False,
+    )
     return guest, next(other for other in stage.guests if other is not guest)
 
 

@@ -95,8 +95,8 @@ class ConfigFile(Files):
         if path := given or self._settings.file:
             found.files.append(str(path))
             documents = yamlfile.parse_all(content := yamlfile.read_bytes(path), str(path))
-            if given and manifests.are_manifests(documents):
-                policies, findings = manifests.read(documents)
+            if given and (manifests.are_manifests(documents) or not any(each.data for each in documents)):
+                policies, findings = manifests.read(documents or [yamlfile.Document(str(path))])
                 found.findings += findings
                 found.policies += map(name_of, policies)
                 return

@@ -1,4 +1,4 @@
-"""The chart's values for the agents. All scenarios share them, since new pods take a minute."""
+"""The chart's values for the agents. Scenarios share them, since new pods take a minute."""
 
 # It appends to a file, so a second run would show.
 SLOW_ACTION = "echo started >>/var/tmp/action; until test -e /var/tmp/finish; do sleep 1; done; echo all done"
@@ -16,9 +16,6 @@ FIREWALL = """case $1 in
     if [ "$2" = shut ]; then ip link set eth0 down; else sh /etc/network.sh; fi ;;
 esac
 """
-VALUES = {
-    "enabled": True,
-    "period": "30s",
-    "actions": {"patch": SLOW_ACTION},
-    "components": {"kubelet": KUBELET, "firewall": FIREWALL},
-}
+FOR_REBOOTS = {"period": "30s", "actions": {"patch": SLOW_ACTION}}
+# A look at three components keeps a guest busy for 15 s, and one follows each action anyway.
+FOR_UPGRADES = {"period": "10m", "components": {"kubelet": KUBELET, "firewall": FIREWALL}}

@@ -116,7 +116,7 @@ class Stage(ExitStack):
     def _helm(self, values):
         values["image"] = {"repository": f"{REGISTRY}/queueworker"}
         values.setdefault("redis", {"bundled": {"image": f"{REGISTRY}/redis"}})
-        values["agent"] = agents.VALUES
+        values["agent"] = {"enabled": True} | values.get("agent", agents.FOR_REBOOTS)
         upgrade = ["upgrade", "--install", "queueworker", CHECKOUT / "helm", "-n", "queueworker"]
         run(
             program("helm"),

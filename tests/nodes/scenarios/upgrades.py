@@ -7,6 +7,7 @@ from queueworker.kube.scheduling import is_cordoned
 from queueworker.kubelet_config.kubelet import DEFAULT
 from queueworker.syncs.maintenance.policy.spec import KIND, POLICIES
 from queueworker.syncs.maintenance.record import NodeRecord
+from tests.nodes.agents import FOR_UPGRADES
 from tests.nodes.disk import KUBELETS
 
 
@@ -25,7 +26,7 @@ def roll_out(stage, **spec):
 
 
 def with_a_config(stage, name, text):
-    stage.install_only_the_agents()
+    stage.install_only_the_agents(agent=FOR_UPGRADES)
     config = {"metadata": {"namespace": "queueworker", "name": name}, "data": {"kubelet": DEFAULT + text}}
     stage.kube.create(CONFIG_MAPS, config)
     return roll_out(stage, kubeletConfig=f"queueworker/{name}")
@@ -77,7 +78,7 @@ def bad_config(stage):
 
 def new_kubelet(stage):
     """Both kubelets go from one version to another"""
-    stage.install_only_the_agents()
+    stage.install_only_the_agents(agent=FOR_UPGRADES)
     wanted = f"v{KUBELETS[1]}"
     assert roll_out(stage, versions={"kubelet": wanted})["done"] == 2
     assert [dig(stage.node(g), "status", "nodeInfo", "kubeletVersion") for g in stage.guests] == [wanted] * 2
@@ -86,7 +87,7 @@ def new_kubelet(stage):
 
 def cut_off(stage):
     """An upgrade that cuts its node off the network undoes itself"""
-    stage.install_only_the_agents()
+    stage.install_only_the_agents(agent=FOR_UPGRADES)
     before = last_visits(stage)
     status = roll_out(stage, versions={"firewall": "shut"}, verifyWithin="75s")
     assert "to firewall shut has failed" in status["halt"], status

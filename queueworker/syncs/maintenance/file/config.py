@@ -157,6 +157,11 @@ class Config:
         return self._by_kind[profile, kind]
 
     @cached_property
+    def for_reports(self) -> dict[str, Any]:
+        """What they have worked out under these rules, and would otherwise work out for each page."""
+        return {}
+
+    @cached_property
     def _by_kind(self) -> dict[tuple[str, type], dict[str, Any]]:
         return {}
 

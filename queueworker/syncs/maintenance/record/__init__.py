@@ -8,7 +8,6 @@ from .node_record import (
     PREFERS_OPERATIONAL,
     THEIRS,
     NodeRecord,
-    Texts,
     budget_labels,
     command_to_drop_place,
     is_written_by_us,

@@ -1,15 +1,15 @@
 """The nodes of each profile, as their own annotations describe them."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime
-from functools import lru_cache
 from typing import NamedTuple
 
 from queueworker.contract import View
-from queueworker.kube.objects import NODES, Obj, name_of
+from queueworker.kube.objects import NODES, Obj, name_of, version_of
+from ..checks.rollouts import Wave
 from ..file.config import Config
-from ..record import NodeRecord, Texts, Visit
+from ..record import NodeRecord, Visit, waves
 from ..record.state import IN_MAINTENANCE, NEVER, OPERATIONAL, ProfileState
 
 _UNTOUCHED = ProfileState(NEVER, OPERATIONAL, OPERATIONAL)
@@ -21,6 +21,8 @@ class Member(NamedTuple):
     record: NodeRecord
     entry: ProfileState
     visits: list[Visit]
+    has_the_profile: bool  # Otherwise it has only visited under it, or still is in maintenance under it.
+    wave: int
 
 
 def by_profile(view: View, config: Config) -> dict[str, list[Member]]:
@@ -28,22 +30,28 @@ def by_profile(view: View, config: Config) -> dict[str, list[Member]]:
 
 
 def _by_profile(nodes: Iterable[Obj], config: Config) -> dict[str, list[Member]]:
-    found = defaultdict(list)
+    """A page reads the whole fleet every few seconds, and little of it has changed."""
+    found, earlier, latest = defaultdict(list), config.for_reports.get("members", {}), {}
     for node in nodes:
-        for profile, record, entry, visits in _memberships(NodeRecord.texts(node), *config.profiles_of(node)):
-            found[profile].append(Member(name_of(node), node, record, entry, visits))
+        key = name_of(node), version_of(node)
+        latest[key] = earlier[key] if key in earlier else dict(_memberships(node, config))
+        for profile, member in latest[key].items():
+            found[profile].append(member)
+    config.for_reports["members"] = latest
     return found
 
 
-@lru_cache(20_000)  # A page reads the whole fleet every few seconds, and little of it has changed.
-def _memberships(texts: Texts, *named: str) -> list[tuple[str, NodeRecord, ProfileState, list[Visit]]]:
-    record = NodeRecord.parse(texts)
-    entries, visits = record.entries, record.visits
+def _memberships(node: Obj, config: Config) -> Iterator[tuple[str, Member]]:
+    record, named = NodeRecord.read(node), config.profiles_of(node)
+    entries = record.entries
     holding = [name for name, entry in entries.items() if entry.current == IN_MAINTENANCE]
-    return [
-        (name, record, entries.get(name, _UNTOUCHED), [visit for visit in visits if visit.profile == name])
-        for name in {*named, *holding, *(visit.profile for visit in visits)}
-    ]
+    for name in {*named, *holding, *(visit.profile for visit in record.visits)}:
+        visits = [visit for visit in record.visits if visit.profile == name]
+        wave = next((waves.wave_of(node, each.texts) for each in config.checks_in(name, Wave).values()), 0)
+        yield (
+            name,
+            Member(name_of(node), node, record, entries.get(name, _UNTOUCHED), visits, name in named, wave),
+        )
 
 
 def beginning(members: list[Member], now: datetime) -> datetime | None:

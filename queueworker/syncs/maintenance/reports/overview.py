@@ -132,7 +132,7 @@ def _requests(view: View) -> Iterator[Line]:
 def _budgets(config: Config, view: View) -> Iterator[Line]:
     yield Line(0, "Budgets", "title")
     fleet = {
-        profile: [member.node for member in each if profile in config.profiles_of(member.node)]
+        profile: [member.node for member in each if member.has_the_profile]
         for profile, each in members.by_profile(view, config).items()
     }
     for name, check in config.checks.items():

@@ -19,7 +19,7 @@ from ..checks.rollouts import NoneOverdue, Wave
 from ..file.config import Config, Transition
 from ..gate import Deed, Situation, holds_before, judge, noted_answers
 from ..holds import Hold
-from ..record import IN_MAINTENANCE, OPERATIONAL, REQUIRED, Draft, waves
+from ..record import IN_MAINTENANCE, OPERATIONAL, REQUIRED, Draft
 from .members import Member, beginning, by_profile
 
 _NEXT = 5
@@ -30,14 +30,12 @@ class Summary:
         self._config, self._view, self.profile, self.members = config, view, profile, members
         self._began = beginning(members, view.now)
         self._wave = next(iter(config.checks_in(profile, Wave).values()), None)
-        selectors = self._wave.texts if self._wave else []
-        self._waves = {member.name: waves.wave_of(member.node, selectors) for member in members}
         self.inside = [member for member in members if member.entry.current == IN_MAINTENANCE]
         self.waiting = [member for member in members if member.entry.current == REQUIRED]
         standing = (each for each in view.all(REQUESTS) if seconds_left(each, view.now) > 0)
         requested = {each["spec"]["nodeName"] for each in standing}
         self.waiting.sort(key=lambda m: (bool(m.record.standing.blocked), m.entry.since, m.name))
-        self.waiting.sort(key=lambda m: (self._waves[m.name], m.name not in requested))
+        self.waiting.sort(key=lambda m: (m.wave, m.name not in requested))
         if expedites(view):
             self.waiting.sort(key=lambda m: not expedite_of(view, m.node))
 
@@ -96,7 +94,7 @@ class Summary:
             "began": self._began and timestamp(self._began),
             **self._counts(self.members),
             "waves": [{"wave": wave.name_of(n)} | self._counts(by_wave[n]) for n in by_wave] if wave else [],
-            "strays": sorted(m.name for m in strays if profile in self._config.profiles_of(m.node)),
+            "strays": sorted(m.name for m in strays if m.has_the_profile),
             "holders": sorted(member.name for member in self.inside),
             "overdue": self.overdue,
             "versions": self._versions(),
@@ -123,7 +121,7 @@ class Summary:
     def _by_wave(self, members: list[Member]) -> dict[int, list[Member]]:
         found = defaultdict(list)
         for member in members:
-            found[self._waves[member.name]].append(member)
+            found[member.wave].append(member)
         return dict(sorted(found.items()))
 
     def _counts(self, members: list[Member]) -> Obj:
@@ -147,7 +145,7 @@ class Summary:
             return []
         first = self.waiting[0]
         holds = list(holds_before(Deed.RUN, self._situation(first)))
-        for member in self._by_wave(self.waiting[:_NEXT])[self._waves[first.name]]:
+        for member in self._by_wave(self.waiting[:_NEXT])[first.wave]:
             now = self._situation(member)
             [ruling] = judge(now, [way := self._way_in(member) or way])
             if ruling.errors:  # Where a server cannot be asked, as from a page, the last pass answers.

@@ -1,7 +1,7 @@
 """What a sync puts on the dashboard's timeline, and what people can do there. Times are in Unix seconds."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import tzinfo
+from datetime import UTC, tzinfo
 from typing import Any, Literal, NamedTuple
 
 from queueworker.contract.reporting import FleetReporter
@@ -56,27 +56,27 @@ class TimelineReporter(FleetReporter):
 
     def zone(self, view: View) -> tzinfo:
         """Give the time zone in which people think of the fleet's nights."""
-        raise NotImplementedError
+        return UTC
 
     def bars(self, context: Any, view: View, start: float, end: float) -> tuple[list[Bar], list[str]]:
         """Give those that reach into this time, and notes on what may be missing."""
-        raise NotImplementedError
+        return [], []
 
     def lanes(self, view: View) -> dict[str, list[str]]:
         """Give the nodes of each lane, in the order in which they are worked on."""
-        raise NotImplementedError
+        return {}
 
     def bands(self, view: View, start: float, end: float) -> Iterable[Band]:
-        raise NotImplementedError
+        return ()
 
     def scopes(self, view: View) -> dict[str, list[str]]:
         """Give the nodes that each pause of its sync's own kind would stop."""
-        raise NotImplementedError
+        return {}
 
     def plans(self, view: View, *, in_full: bool) -> Iterable[Line]:
         """Say what is to come. Each part begins with a title."""
-        raise NotImplementedError
+        return ()
 
     def table(self, context: Any, view: View, start: float, end: float) -> list[Sequence[object]]:
         """Give a header, and a row for each bar that is not in the future."""
-        raise NotImplementedError
+        return [()]

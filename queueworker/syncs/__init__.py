@@ -4,12 +4,7 @@ BUILT_IN = {
     "masters": ["sync.MastersSync", "reporter.Masters"],
     "machines": ["sync.MachinesSync", "reporter.MachineHints"],
     "node_config": ["sync.NodeConfigSync"],
-    "maintenance": [
-        "sync.MaintenanceSync",
-        "reports.explain.Explainer",
-        "reports.overview.Overview",
-        "reports.nights.Nights",
-    ],
+    "maintenance": ["sync.MaintenanceSync", "reports.Explainer", "reports.Overview", "reports.Nights"],
     "agents": ["sync.AgentsSync"],
     "update_state": ["reporter.UpdateState"],
 }

@@ -86,9 +86,8 @@ def _mark(deed: Obj, start: float) -> Mark:
 class Events:
     def __init__(self, context: Context) -> None:
         self._context, self._lately = context, (-float(_COUNTED_FOR), ("", 0.0))
-        self.reporter = next(
-            each for each in context.catalog.fleet_reporters if isinstance(each, TimelineReporter)
-        )
+        found = (each for each in context.catalog.fleet_reporters if isinstance(each, TimelineReporter))
+        self.reporter = next(found, TimelineReporter(None))
 
     def between(self, view: View, start: float, end: float) -> Night:
         bars, notes = self.reporter.bars(self._context, view, start, end)

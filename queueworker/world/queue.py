@@ -39,18 +39,18 @@ class Queue:
 
     def stand_in_lines(self, key: Key, waiters: Iterable[Waiter]) -> None:
         wanted, before = {(each.line, each.wakes_on): each for each in waiters}, self._places.get(key, {})
+        led = {line for line in before if self._first(line) == [key]}
         for line, since in before.items():
-            was_first = self._first(line) == [key]
             del self._lines[line][bisect_left(self._lines[line], (since, key))]
             has_moved = line not in wanted or wanted[line].since > since
-            self.add(self._first(line) if was_first and has_moved else ())
+            self.add(self._first(line) if line in led and has_moved else ())
         self._places[key] = {line: waiter.since for line, waiter in wanted.items()}
         for line, waiter in wanted.items():
             insort(self._lines[line], (waiter.since, key))
             for tag in waiter.wakes_on:
                 self._woken_by[tag].add(line)
             if self._first(line) == [key]:
-                self.add([key] if line not in before else ())
+                self.add([key] if line not in led else ())
                 self.add_later(key, waiter.wakes_in and waiter.wakes_in + 0.005)
 
     def is_first(self, key: Key, waiter: Waiter) -> bool:

@@ -55,6 +55,7 @@ OTHER_VALUES = {
     "writer.queueLimit": 5,
     "journal.entries": 500,
     "history.keep": "30d",
+    "dashboard.actions": True,
 }
 
 

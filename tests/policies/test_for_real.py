@@ -92,6 +92,9 @@ def test_a_policy_needs_no_file_and_kubectl_can_follow_it_through_a_freeze_and_a
     assert "did you mean" in rig.cli("pause", "--profile", "wbe", code=2)
     assert "no node matches" in rig.cli("expedite", "-l", "pool=wbe", "--for=1h", "--reason=x", code=1)
 
+    # A request passes the first in line, which the freeze holds.
+    assert "The node is in maintenance" in rig.cli("take", "b", "--reason=x", "--wait")
+    rig.cli("release", "b")
     assert "That is 2 nodes" in rig.cli("expedite", "-l", "pool=web", "--for=1h", "--reason", "a CVE")
     assert "the nodes pool=web are expedited by admin" in rig.cli("status")
     kubectl(rig, "wait", "maintenancepolicy/web", "--for=condition=Progressing=false", "--timeout=60s")

@@ -164,6 +164,16 @@ def test_the_first_in_line_wakes_the_next_when_it_fails(bench):
     assert bench.drain() == ["a/2"]
 
 
+def test_a_key_that_moves_to_the_front_of_its_line_is_woken(bench):
+    def stand(key, since):
+        bench.queue.add([key])
+        job, _ = bench.claim()
+        bench.queue.finish("test", job.id, [Result(key, Outcome(), waiters=(Waiter("room", (), since),))])
+        return bench.drain()
+
+    assert [stand("a/1", 0), stand("a/2", 5), stand("a/2", -5)] == [["a/1"], [], ["a/2"]]
+
+
 def test_a_consumer_hears_of_the_next_timer_of_either_queue_and_starts_it(bench):
     writes = KeyedQueue(NODE_WRITES, bench.queue.script)
     bench.queue.add(["a/1"])

@@ -33,9 +33,9 @@ local function stand_in_lines(key, waiters)
     topics[i], staying[waiter.topic] = waiter.topic, true
     redis.call('SADD', TOPICS, waiter.topic)
     local was_first = first_in(waiter.topic) == key
-    local joined = redis.call('ZADD', line(waiter.topic), waiter.since, key) == 1
+    redis.call('ZADD', line(waiter.topic), waiter.since, key)
     if first_in(waiter.topic) == key then
-      if joined then wake(waiter.topic) end  -- The place may have come free since it looked.
+      if not was_first then wake(waiter.topic) end  -- The place may have come free since it looked.
       if waiter.wakes_in then add_later('sync', key, waiter.wakes_in) end
     elseif was_first then
       wake(waiter.topic)  -- It has stepped back.

@@ -30,6 +30,7 @@ def test_explain_names_the_holders_and_what_blocks_a_drain(rig, busy_fleet):
     assert "masters: All master node(s) are ready, since 20" in rig.cli("explain", "master")
     assert "the drain of d is overdue" in rig.cli("status")
     assert 'did you mean "master"' in rig.cli("explain", "mastr", code=1)
+    rig.files_in_force()
     without_the_file = json.loads(rig.cli("explain", "d", "-o", "json", env={"QUEUEWORKER_SETTINGS": ""}))
     assert list(without_the_file["syncs"][-1]["profiles"][0]["drain"]["blocked"]) == ["default/db-0"]
 

@@ -21,6 +21,7 @@ from queueworker.kube import install
 from queueworker.kube.client import Kube
 from queueworker.kube.failures import NotFound
 from queueworker.kube.objects import (
+    CONFIG_MAPS,
     CRDS,
     EVENTS,
     LEASES,
@@ -207,6 +208,10 @@ class Rig(ExitStack):
         for name in late:
             self.redis.delete(f"qw:history:turn:{name}")
         return not late
+
+    def files_in_force(self):
+        """Wait for the copy that the writer publishes a moment after it has begun to lead."""
+        return until(lambda: self.kube.get(CONFIG_MAPS, "queueworker/queueworker-in-force"))
 
     def audit(self):
         with self.cluster.audit_log.open() as log:

@@ -76,6 +76,10 @@ def test_evictions_and_messages_follow_admission(rig, receiver, where):
         "maintenance_controller_pod_shuffle_count": 2,
         "maintenance_controller_pod_shuffles_per_replica": 0.5,
     }
+    reads = [
+        e for e in rig.audit() if (e["verb"], e.get("objectRef", {}).get("resource")) == ("get", "daemonsets")
+    ]
+    assert len(reads) == 1  # It was counted when its node fell due, and again when it was drained.
 
 
 def test_a_real_disruption_budget_blocks_and_an_uncordon_stops_the_drain(rig):

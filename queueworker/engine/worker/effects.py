@@ -17,6 +17,7 @@ from queueworker.engine.process.remote import Remote
 from queueworker.engine.store import counters
 from queueworker.engine.store.snapshots import RedisCall, Snapshots
 from queueworker.engine.worker import evictions
+from queueworker.errors import QueueworkerError
 from queueworker.kube.client import Kube
 from queueworker.kube.failures import Conflict, KubeError, NotFound
 from queueworker.kube.objects import NODES, Obj, digest, id_of, uid_of
@@ -76,7 +77,7 @@ class Effects:
         for count in (count for count in plan.counts if self._first_time(count.id)):
             try:
                 self.calls += (call for amount in count.amounts() for call in counters.add(*amount))
-            except KubeError as error:  # A metric is no reason to hold a node up.
+            except QueueworkerError as error:  # A metric is no reason to hold a node up.
                 logs.warning("not-counted", key=str(self._key), error=str(error))
 
     def rehearse(self, plan: Plan) -> Plan:

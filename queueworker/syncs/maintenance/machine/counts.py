@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 
 from queueworker.contract import Count, View
 from queueworker.kube.failures import KubeError
@@ -10,6 +11,7 @@ from ..gate import Situation
 from ..record import IN_MAINTENANCE, OPERATIONAL
 
 _LONGEST = 2
+_REMEMBERED = 300  # When a fleet falls due, all its nodes ask about the same workloads.
 _PREFIXES = {
     "DaemonSet": "daemon_set_",
     "StatefulSet": "stateful_set_",
@@ -36,21 +38,20 @@ def _amounts(now: Situation) -> Iterator[tuple[str, dict[str, str], float]]:
     for pod in view.pods_on(now.name):
         if time.monotonic() > deadline:
             raise KubeError(f"the owners of the pods were not all read within {_LONGEST}s")
-        if not (found := _workload_of(pod, view)):
-            continue
-        kind, workload = found
-        labels = {"owner": _PREFIXES[kind] + workload["metadata"]["name"], "profile": now.profile}
-        path = ("status", "numberReady") if kind == "DaemonSet" else ("spec", "replicas")
-        replicas = dig(workload, *path)
-        yield ("maintenance_controller_pod_shuffle_count", labels, amount)
-        yield ("maintenance_controller_pod_shuffles_per_replica", labels, amount / (replicas or 1))
+        question = ["workload", pod["metadata"]["namespace"], pod["metadata"].get("ownerReferences")]
+        if found := view.answers.recent(question, _REMEMBERED, partial(_workload_of, pod, view)):
+            labels = {"owner": found["name"], "profile": now.profile}
+            yield ("maintenance_controller_pod_shuffle_count", labels, amount)
+            yield ("maintenance_controller_pod_shuffles_per_replica", labels, amount / found["replicas"])
 
 
-def _workload_of(obj: Obj, view: View) -> tuple[str, Obj] | None:
+def _workload_of(obj: Obj, view: View) -> Obj | None:
     for owner in dig(obj, "metadata", "ownerReferences") or ():
         kind = owner["kind"]
         if kind in _PREFIXES and owner["apiVersion"] == "apps/v1":
             resource = Resource("apps/v1", f"{kind.lower()}s")
             if found := view.live(resource, f"{obj['metadata']['namespace']}/{owner['name']}"):
-                return (_workload_of(found, view) if kind == "ReplicaSet" else None) or (kind, found)
+                path = ("status", "numberReady") if kind == "DaemonSet" else ("spec", "replicas")
+                itself = {"name": _PREFIXES[kind] + owner["name"], "replicas": dig(found, *path) or 1}
+                return (_workload_of(found, view) if kind == "ReplicaSet" else None) or itself
     return None

@@ -4,12 +4,14 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from uuid import uuid4
 
 from queueworker.agent.node_agents import NODE_AGENTS, open_order
 from queueworker.kube.failures import KubeError
-from queueworker.kube.objects import Resource, name_of, reference_to, version_of
+from queueworker.kube.objects import PODS, Resource, id_of, name_of, reference_to, version_of
+from queueworker.kube.patches import merged
 from queueworker.syncs.maintenance.policy.spec import KIND, POLICIES
-from tests.benchmarks.stage import in_parallel
+from tests.support.rig import until
 
 DEPLOYMENTS = Resource("apps/v1", "deployments")
 APPS = 10
@@ -39,20 +41,31 @@ def add_pods(rig, nodes, each):
             f"default/{app}", {"status": {"replicas": 1, "readyReplicas": 1}}, DEPLOYMENTS, "status"
         )
 
-    def add(place):
-        node, number = place
-        app = f"app-{number % APPS}"
-        owner = {
-            "apiVersion": "apps/v1",
-            "kind": "ReplicaSet",
-            "name": f"{app}-x",
-            "uid": app,
-            "controller": True,
-        }
-        metadata = {"labels": {"app": app, "pod-template-hash": "x"}, "ownerReferences": [owner]}
-        rig.fleet.add_pod(f"{node.partition('.')[0]}-{number}", node, metadata)
+    models = [_model(rig, f"app-{number}") for number in range(APPS)]
+    for node in nodes:
+        pods = [_copy(models[number % APPS], node, number) for number in range(each)]
+        rig.cluster.plant({f"pods/{id_of(pod)}": pod for pod in pods})
+    until(lambda: list(rig.kube.items(PODS, fieldSelector=f"spec.nodeName={nodes[-1]}")))
 
-    in_parallel(add, [(node, number) for node in nodes for number in range(each)])
+
+def _model(rig, app):
+    """A running pod, with all that the API server adds to one."""
+    owner = {
+        "apiVersion": "apps/v1",
+        "kind": "ReplicaSet",
+        "name": f"{app}-x",
+        "uid": app,
+        "controller": True,
+    }
+    metadata = {"labels": {"app": app, "pod-template-hash": "x"}, "ownerReferences": [owner]}
+    pod = rig.fleet.add_pod("model", "none", metadata)
+    rig.fleet.delete(id_of(pod), PODS)
+    return pod
+
+
+def _copy(model, node, number):
+    metadata = {"name": f"{node.partition('.')[0]}-{number}", "uid": str(uuid4()), "resourceVersion": None}
+    return merged(model, {"metadata": metadata, "spec": {"nodeName": node}})
 
 
 def apply(rig, **spec):

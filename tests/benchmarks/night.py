@@ -21,7 +21,6 @@ from tests.support.probes import Listener
 from tests.support.rig import own_rig, until
 
 ZONE, ZONES = "example.com/label-2", 3
-MASTERS = 3
 
 
 def bound(visits, most, seconds):
@@ -99,7 +98,7 @@ def pages(rig):
 @click.command()
 @click.option("--nodes", default=5000, show_default=True)
 @click.option("--visits", default=500, show_default=True, help="The night is measured up to this many.")
-@click.option("--pods", default=10, show_default=True, help="On each node that is visited.")
+@click.option("--pods", default=30, show_default=True, help="On each node.")
 @click.option("--seconds", default=30, show_default=True, help="That a host takes to reboot.")
 def main(nodes, visits, pods, seconds):
     compile_sources()
@@ -108,8 +107,7 @@ def main(nodes, visits, pods, seconds):
         in_parallel(lambda number: hosts.add_agent(rig, add_realistic_node(rig.fleet, number)), range(nodes))
         fleet = list(rig.kube.items(NODES))
         history.fill(rig, [{"metadata": node["metadata"]} for node in fleet])
-        in_order = sorted(set(map(name_of, fleet)) - set(map(name, range(MASTERS))))
-        hosts.add_pods(rig, in_order[: visits + nodes // 25], pods)
+        hosts.add_pods(rig, list(map(name_of, fleet)), pods)
         hosts.apply(rig, windows=window_in(7200)[1], budgets=[{"max": "2%", "per": ZONE}])
         with contender(rig, "ours") as meter:
             until(lambda: rig.kube.get(POLICIES, "all").get("status", {}).get("waiting") == nodes, 900)

@@ -1,5 +1,6 @@
 """The sandbox's control plane, with what only tests need of it."""
 
+import json
 from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -27,8 +28,16 @@ class Cluster(servers.Cluster):
             {"requestDeleteRange": {"key": _key(f"{folder}/"), "range_end": _key(f"{folder}0")}}  # "/" + 1
             for folder in folders
         ]
+        self._commit(deletions)
+
+    def plant(self, objects: dict[str, object]) -> None:
+        """Store up to 128 objects by their keys in etcd, far faster than the API server creates them."""
+        values = {_key(path): b64encode(json.dumps(obj).encode()).decode() for path, obj in objects.items()}
+        self._commit([{"requestPut": {"key": key, "value": value}} for key, value in values.items()])
+
+    def _commit(self, operations: list[dict]) -> None:
         with urllib3.PoolManager() as pool:
-            reply = pool.request("POST", f"{self._etcd}/v3/kv/txn", json={"success": deletions})
+            reply = pool.request("POST", f"{self._etcd}/v3/kv/txn", json={"success": operations})
         assert reply.status == 200, reply.data
 
     def restart_apiserver(self) -> None:

@@ -84,7 +84,11 @@ class Cluster:
         return path
 
     def _start_etcd(self, stack: ExitStack) -> None:
-        stack.enter_context(running(_command("etcd", self._etcd_options()), self.directory / "etcd.log"))
+        command = _command(self._etcd_program(), self._etcd_options())
+        stack.enter_context(running(command, self.directory / "etcd.log"))
+
+    def _etcd_program(self) -> Path:
+        return program("etcd")
 
     def _etcd_options(self) -> dict[str, object]:
         peer = f"http://127.0.0.1:{free_port()}"
@@ -118,13 +122,13 @@ class Cluster:
     @contextmanager
     def _apiserver(self, port: int, kubeconfig: Path) -> Iterator[Process]:
         log = self.directory / "kube-apiserver.log"
-        with running(_command("kube-apiserver", self._apiserver_options(port)), log) as process:
+        with running(_command(program("kube-apiserver"), self._apiserver_options(port)), log) as process:
             wait_until_up(process, log, lambda: _probe(kubeconfig), QueueworkerError)
             yield process
 
 
-def _command(name: str, options: dict[str, object]) -> list[object]:
-    return [program(name), *(f"--{option}={value}" for option, value in options.items())]
+def _command(path: Path, options: dict[str, object]) -> list[object]:
+    return [path, *(f"--{option}={value}" for option, value in options.items())]
 
 
 def _probe(kubeconfig: Path) -> None:

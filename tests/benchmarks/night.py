@@ -17,6 +17,7 @@ from tests.benchmarks import history, hosts
 from tests.benchmarks.contenders import contender
 from tests.benchmarks.results import record
 from tests.benchmarks.stage import Arrivals, Meter, add_realistic_node, compile_sources, in_parallel, name
+from tests.support.cluster import OTHER_ETCD
 from tests.support.probes import Listener
 from tests.support.rig import own_rig, until
 
@@ -97,17 +98,22 @@ def pages(rig):
 
 @click.command()
 @click.option("--nodes", default=5000, show_default=True)
-@click.option("--visits", default=500, show_default=True, help="The night is measured up to this many.")
+@click.option("--visits", default=325, show_default=True, help="The night is measured up to this many.")
 @click.option("--pods", default=30, show_default=True, help="On each node.")
-@click.option("--seconds", default=30, show_default=True, help="That a host takes to reboot.")
+@click.option("--seconds", default=60, show_default=True, help="That a host takes to reboot.")
 def main(nodes, visits, pods, seconds):
+    if not OTHER_ETCD:
+        print(
+            "  No pods: those need QUEUEWORKER_TEST_ETCD, the path of etcd 3.5.13 or later", file=sys.stderr
+        )
     compile_sources()
     with own_rig(audit_policy=None) as rig:
         rig.configure(writer={"inFlight": 8})
         in_parallel(lambda number: hosts.add_agent(rig, add_realistic_node(rig.fleet, number)), range(nodes))
         fleet = list(rig.kube.items(NODES))
         history.fill(rig, [{"metadata": node["metadata"]} for node in fleet])
-        hosts.add_pods(rig, list(map(name_of, fleet)), pods)
+        if OTHER_ETCD:
+            hosts.add_pods(rig, list(map(name_of, fleet)), pods)
         hosts.apply(rig, windows=window_in(7200)[1], budgets=[{"max": "2%", "per": ZONE}])
         with contender(rig, "ours") as meter:
             until(lambda: rig.kube.get(POLICIES, "all").get("status", {}).get("waiting") == nodes, 900)

@@ -31,6 +31,23 @@ def workload(rig, kind, metadata=None, **spec):
     return rig.kube.create(Resource("apps/v1", f"{kind.lower()}s"), {"metadata": named, "spec": spec})
 
 
+def test_nodes_that_only_wait_cost_etcd_no_list_of_pods_and_share_their_workloads(rig):
+    use(rig, config_text({"default": cycle("done")}))
+    daemons = workload(rig, "DaemonSet")
+    for name in "abc":
+        rig.fleet.add_node(name, DUE)
+        rig.fleet.add_pod(name, name, owned_by("DaemonSet", daemons))
+    before = len(rig.audit())
+    rig.start()
+    rig.settle()
+    asked = [entry["requestURI"] for entry in rig.audit()[before:]]
+    assert ["resourceVersion=0" in each for each in asked if "/pods?" in each] == [True] * 3
+    assert sum("/daemonsets/" in each for each in asked) == 1
+    assert {labels.get("owner") for _, labels, _ in counters.read(rig.redis)} == {
+        f"daemon_set_{name_of(daemons)}"
+    }
+
+
 @pytest.mark.parametrize(
     "where", [{"on_admit": "drain && drained"}, {"on_admit": "cordon", "enter": "drain && drained"}]
 )
@@ -76,10 +93,6 @@ def test_evictions_and_messages_follow_admission(rig, receiver, where):
         "maintenance_controller_pod_shuffle_count": 2,
         "maintenance_controller_pod_shuffles_per_replica": 0.5,
     }
-    reads = [
-        e for e in rig.audit() if (e["verb"], e.get("objectRef", {}).get("resource")) == ("get", "daemonsets")
-    ]
-    assert len(reads) == 1  # It was counted when its node fell due, and again when it was drained.
 
 
 def test_a_real_disruption_budget_blocks_and_an_uncordon_stops_the_drain(rig):

@@ -1,6 +1,7 @@
 """The sandbox's control plane, with what only tests need of it."""
 
 import json
+import os
 from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -12,6 +13,8 @@ import urllib3
 from queueworker.sandbox import servers
 from queueworker.sandbox.processes import Process, free_port, running
 from queueworker.sandbox.programs import program
+
+OTHER_ETCD = os.environ.get("QUEUEWORKER_TEST_ETCD")  # The path of a newer one than conda-forge has.
 
 
 class Cluster(servers.Cluster):
@@ -34,6 +37,9 @@ class Cluster(servers.Cluster):
         """Store up to 128 objects by their keys in etcd, far faster than the API server creates them."""
         values = {_key(path): b64encode(json.dumps(obj).encode()).decode() for path, obj in objects.items()}
         self._commit([{"requestPut": {"key": key, "value": value}} for key, value in values.items()])
+
+    def _etcd_program(self) -> Path:
+        return Path(OTHER_ETCD) if OTHER_ETCD else super()._etcd_program()
 
     def _commit(self, operations: list[dict]) -> None:
         with urllib3.PoolManager() as pool:

@@ -6,7 +6,7 @@ from functools import partial
 
 from queueworker.contract import Count, View
 from queueworker.kube.failures import KubeError
-from queueworker.kube.objects import Obj, Resource, dig, digest, uid_of
+from queueworker.kube.objects import PODS, Obj, Resource, dig, digest, uid_of
 from ..gate import Situation
 from ..record import IN_MAINTENANCE, OPERATIONAL
 
@@ -34,8 +34,10 @@ def moved_pods(now: Situation) -> Iterator[Count]:
 def _amounts(now: Situation) -> Iterator[tuple[str, dict[str, str], float]]:
     """While the node still waits, its series are only created, so that `increase()` sees their first step."""
     view, amount = now.view, int(now.entry.current == IN_MAINTENANCE)
-    deadline = time.monotonic() + _LONGEST
-    for pod in view.pods_on(now.name):
+    # A whole fleet may fall due at once. For a consistent list, some API servers read every pod from etcd.
+    cached = view.reader.items(PODS, fieldSelector=f"spec.nodeName={now.name}", resourceVersion="0")
+    pods, deadline = list(view.pods_on(now.name) if amount else cached), time.monotonic() + _LONGEST
+    for pod in pods:
         if time.monotonic() > deadline:
             raise KubeError(f"the owners of the pods were not all read within {_LONGEST}s")
         question = ["workload", pod["metadata"]["namespace"], pod["metadata"].get("ownerReferences")]

@@ -19,6 +19,7 @@ def prepared_on_demand(context: Context) -> Callable[[], None]:
             wanted.clear()
             began = time.monotonic()
             with backoff.survived():
+                list(context.library.damage())  # It learns which parts tell of which node, for their pages.
                 for reporter in context.catalog.fleet_reporters:
                     reporter.prepare(context)
             time.sleep(_RESTS_FOR * (time.monotonic() - began))

@@ -4,6 +4,7 @@ import sys
 import time
 from contextlib import closing
 from datetime import timedelta
+from itertools import count
 from statistics import median
 
 import click
@@ -90,9 +91,11 @@ def pages(rig):
     timed("/nodes while the forecast is made", lambda: listener.get("/nodes"))
     meter.until_idle()
     others = ("/0/view/queues", "/0/view/jobs/sync/scheduled/50/asc/1", "/0/view/workers")
-    for path in ("/plan", "/nodes", f"/nights/{week_ago}", f"/nodes/{name(8)}", *others):
+    for path in ("/plan", "/nodes", f"/nights/{week_ago}", *others):
         timed(path, lambda path=path: listener.get(path))
-    record("the dashboard, MiB", meter.mebibytes()[0])
+    unseen = map(name, count(8))
+    timed("a node's page, each time another's", lambda: listener.get(f"/nodes/{next(unseen)}"))
+    record("the dashboard at its largest, MiB", meter.peaks()[0])
     timed("rollout", lambda: rig.spawn("rollout", program=QUEUEWORKER).wait())
 
 

@@ -2,9 +2,11 @@
 
 import compileall
 import hashlib
+import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import psutil
 
@@ -104,6 +106,10 @@ class Meter:
 
     def mebibytes(self):
         return [round(process.memory_info().rss / 2**20) for process in self._processes]
+
+    def peaks(self):
+        texts = (Path(f"/proc/{process.pid}/status").read_text() for process in self._processes)
+        return [round(int(re.search(r"VmHWM:\s*(\d+)", text)[1]) / 1024) for text in texts]
 
     def until_idle(self):
         def idle():

@@ -25,22 +25,30 @@ _WRITTEN_FOR_SECONDS = "60"
 _END = "\t"  # This stands between a tag and an id, and sorts before every character of either.
 _CURRENT_EPOCHS = f"return {{{RUN_ID}, redis.call('HGETALL', KEYS[1])}}"
 
+# Only the rarest tag is read, since another may be on the whole fleet.
 _SELECT = r"""
-local query, left_out, hits, ids, size = cjson.decode(ARGV[1]), {}, {}, {}, 0
-local function each(tag, visit)
-  for _, entry in ipairs(redis.call('ZRANGEBYLEX', KEYS[1], '[' .. tag .. '\t', '(' .. tag .. '\t\255')) do
-    visit(string.sub(entry, #tag + 2))
+local query, left_out, ids, size, rarest, least = cjson.decode(ARGV[1]), {}, {}, 0, nil, math.huge
+local function under(tag, command)
+  return redis.call(command, KEYS[1], '[' .. tag .. '\t', '(' .. tag .. '\t\255')
+end
+local function has(id, tag) return redis.call('ZSCORE', KEYS[1], tag .. '\t' .. id) end
+local function matches(id)
+  for _, tag in ipairs(query.having) do
+    if tag ~= rarest and not has(id, tag) then return false end
   end
+  return not (left_out[id] or query.lacking ~= cjson.null and has(id, query.lacking))
 end
 for _, id in ipairs(query.besides) do left_out[id] = true end
-if query.lacking ~= cjson.null then each(query.lacking, function(id) left_out[id] = true end) end
 for _, tag in ipairs(query.having) do
-  each(tag, function(id)
-    hits[id] = (hits[id] or 0) + 1
-    if hits[id] < #query.having or left_out[id] then return end
+  local count = under(tag, 'ZLEXCOUNT')
+  if count < least then rarest, least = tag, count end
+end
+for _, entry in ipairs(rarest and under(rarest, 'ZRANGEBYLEX') or {}) do
+  local id = string.sub(entry, #rarest + 2)
+  if matches(id) then
     size = size + 1
     if query.named == cjson.null or size <= query.named then ids[size] = id end
-  end)
+  end
 end
 return {size, ids}
 """

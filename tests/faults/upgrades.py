@@ -14,7 +14,8 @@ from tests.support.runtime import BAD_STEPS, GOOD_STEPS, Runtime
 
 @fault
 def an_upgrade_is_killed_in_each_step(world, random):
-    name, is_bad = f"tin-{token_hex(2)}", random.random() < 0.5
+    happened = world.churn.metal.has_happened  # Bad and good versions take turns.
+    name, is_bad = f"tin-{token_hex(2)}", happened["upgrades rolled back"] <= happened["upgrades done"]
     runtime, steps = Runtime(world.rig.directory / name), BAD_STEPS if is_bad else GOOD_STEPS
     for file in (*(f"hold-{step}" for step in steps), *["fail-verify-v2"] * is_bad):
         (runtime.folder / file).touch()
@@ -38,7 +39,7 @@ def an_upgrade_is_killed_in_each_step(world, random):
     found = (visit.ended, visit.after["runtime"], runtime.version(), runtime.changes())
     if found != ("rolled back" if is_bad else "done", version, version, changes):
         world.churn.metal.violations.append(f"the upgrade of {name} came to {found}")
-    world.churn.metal.has_happened[f"upgrades {visit.ended}"] += 1
+    happened[f"upgrades {visit.ended}"] += 1
     world.fleet.delete(name)
     for resource in (POLICIES, NODE_AGENTS):
         world.fleet.delete(name, resource)

@@ -123,7 +123,6 @@ def main(nodes, visits, pods, seconds):
             meter.until_idle()
             idle(rig, meter)
             visit(rig, meter, nodes, visits, seconds)
-            meter.until_idle()
             pages(rig)
 
 

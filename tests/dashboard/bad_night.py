@@ -27,7 +27,7 @@ def past_visit(node, admitted, seconds, **fields):
 
 
 def begin(rig):
-    """Half of the nodes are done, and each zone has one whose reboot is ordered."""
+    """Half of the nodes are done, and each zone has one whose reboot has started."""
     now, nodes = utcnow(), {}
     for name in NAMES:
         info = {
@@ -61,17 +61,27 @@ def begin(rig):
     head = {"apiVersion": POLICIES.api_version, "kind": KIND, "metadata": {"name": "web"}}
     rig.kube.create(POLICIES, head | {"spec": spec})
     rig.start()
-    return until(
+    out = until(
         lambda: (
             len(found := [name_of(a) for a in rig.kube.items(NODE_AGENTS) if open_order(a)]) == 3 and found
         )
     )
+    for name in out:
+        start(rig, name)
+    return out
+
+
+def start(rig, name):
+    """An order that no agent starts becomes a problem of its own after half a minute."""
+    order = until(lambda: open_order(rig.kube.get(NODE_AGENTS, name)))
+    started = {"id": order["id"], "action": "reboot", "bootID": "1", "state": "Started"}
+    report(rig, name, order=started | {"message": None, "output": None})
+    rig.settle()
 
 
 def fail(rig, name):
-    order = open_order(rig.kube.get(NODE_AGENTS, name))
     ending = {"state": "Failed", "message": "its command exited with 1", "output": OUTPUT}
-    report(rig, name, order={"id": order["id"], "action": "reboot", "bootID": "1"} | ending)
+    report(rig, name, order=ending)
     until(lambda: "is halted" in str(rig.status()["problems"]))
 
 

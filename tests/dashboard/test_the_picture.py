@@ -89,6 +89,7 @@ def test_a_bad_night(rig, browser):
     browser.shows(bad_night.OUTPUT)
     assert act(browser, "retry", "made room") == "It touches 1 node: web-b5"
     assert rig.kube.get(NODE_AGENTS, "web-b5")["spec"]["retry"]
+    bad_night.start(rig, "web-b5")
     until(lambda: not rig.status()["problems"])  # The paused node has seen the halt, and not its end.
     browser.get(f"{url}/nodes")
     browser.shows("Node web-a6 is paused by admin")

@@ -100,8 +100,13 @@ def test_everything_goes_on_from_the_restored_state(rig):
 def test_a_restored_holder_keeps_its_place_while_the_watcher_is_frozen(rig, writer_is, versions_are):
     """Redis says that the place is free, and the cluster that it is taken."""
 
-    def refusals():
-        return {line["reason"] for line in rig.logged(writer, "write-refused")}
+    def is_refused():
+        """The pause that a restore brings may come before either of the writer's own reasons."""
+        refusals = rig.logged(writer, "write-refused")
+        return any(
+            line["reason"] in ("budget", "snapshots") or "etcd was restored" in line["cause"]
+            for line in refusals
+        )
 
     def stop_the_writer():
         writer.terminate()
@@ -149,7 +154,7 @@ def test_a_restored_holder_keeps_its_place_while_the_watcher_is_frozen(rig, writ
             [writer] = rig.start("write")
         else:
             writer.send_signal(signal.SIGCONT)
-        until(lambda: refusals() & {"budget", "snapshots"} or is_cordoned(rig.fleet.node("next")))
+        until(lambda: is_refused() or is_cordoned(rig.fleet.node("next")))
         rig.api(timeout=60).set_done("next", "after")
         assert annotations_of(rig.fleet.node("next"))[CONFIG] == "after"
     until(lambda: "etcd was restored" in rig.cli("status") and rig.all_listed())

@@ -130,7 +130,7 @@ class Notify:
 class Evict:
     pod: Obj
     cause: str
-    event: Event  # This is sent once the pod has been told to go.
+    event: Event | None  # This is sent once the pod has been told to go.
     # An Eviction cannot be conditional on a Node, so this is asked about the live Node just before.
     only_if: Callable[[Obj], bool] | None = None
     force: bool = False  # The pod is then deleted with no grace period, instead of being evicted.

@@ -123,7 +123,7 @@ class World:
                         raise _OutOfDate
                     if obstacle := self.workloads.evict(id_of(action.pod), force=action.force):
                         yield action.id, obstacle
-                    else:
+                    elif action.event:
                         self.events.append(action.event)
 
     def _write(self, key: Key, patch: NodePatch) -> None:

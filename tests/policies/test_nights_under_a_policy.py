@@ -61,6 +61,18 @@ def block(night, node):
     night.add_workload(f"db-{node}", [node], minAvailable="100%")
 
 
+def test_only_a_pod_that_loses_something_gets_an_event(world):
+    night = fleet(world(), 2)
+    night.add_pod("plain", "n00")
+    night.add_pod("cache", "n00", volumes=[{"name": "scratch", "emptyDir": {}}])
+    night.apply()
+    night.play(HOUR)
+    assert visits(night)[0][0].evicted == 2
+    told = [event for event in night.events if event.reason == "Evicting"]
+    assert told
+    assert all("cache" in event.about["name"] and "data is lost" in event.message for event in told)
+
+
 def test_an_empty_spec_reboots_one_node_at_a_time_and_masters_last(world):
     night = fleet(world(), 3)
     add_due(night, {"a-master": {MASTER: ""}})

@@ -170,7 +170,8 @@ class Effects:
     def _remove(self, evict: Evict) -> Obstacle | None:
         try:
             if evictions.remove(self._kube, evict):
-                self._recorder.emit(evict.event)
+                if evict.event:
+                    self._recorder.emit(evict.event)
                 self._recorder.record(self._key, evict.change())
         except evictions.Blocked as blocked:
             return self._failed(evict, blocked.obstacle)

@@ -185,10 +185,12 @@ class Drain:
         losses = [text for trait, text in _LOSSES.items() if trait in pods.traits(pod, now.view.now)]
         message = ". ".join([f"{verb} the pod to drain node {now.name}", *losses])
         about, related = objects.reference_to(pod), objects.reference_to(now.node)
+        # An Event for every pod doubles the writes of a drain. Profiles keep that, as sapcc's users know it.
+        is_told = force or losses or not now.policy
         return Evict(
             pod,
             f"{now.profile} drains {now.name}",
-            Event(about, "Normal", reason, message, NAME, "Drain", related),
+            Event(about, "Normal", reason, message, NAME, "Drain", related) if is_told else None,
             only_if=lambda live: not hold_before(Deed.EVICT, now.on(Draft.of(live))),
             force=force,
             grace=None if grace is None else ceil(grace),

@@ -41,7 +41,7 @@ class NodeReporter(Reporter):
         """Give the one reason why the node waits or has failed, from the details of its sync's Report."""
         return None
 
-    def past(self, context: Any, view: View, node: str) -> Iterable[Line]:
+    def past(self, context: Any, view: View, node: str, since: str) -> Iterable[Line]:
         """Give what its sync's book has about a node, which may be gone. It begins with a title."""
         return ()
 

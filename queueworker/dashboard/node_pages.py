@@ -100,7 +100,10 @@ def pages(context: Context) -> Blueprint:
         limit = min(max(request.args.get("entries", _ENTRIES, int), 1), 100_000)
         view, reason = g.view, None
         entries, left_out, notes = journal.recent(context, journal.Query(node=name), limit, live=False)
-        past = [line for each in context.catalog.node_reporters for line in each.past(context, view, name)]
+        books = () if "earlier" in request.args else (sync.book for sync in context.catalog.all if sync.book)
+        since = max((context.library.start_of_the_latest(book, name) for book in books), default="")
+        told = (each.past(context, view, name, since) for each in context.catalog.node_reporters)
+        past = [line for lines in told for line in lines]
         try:
             report = explain(context, name, view)
             lines, absent = list(wording.explanation(report, context.catalog)), None
@@ -113,6 +116,7 @@ def pages(context: Context) -> Blueprint:
             "notes": notes,
             "limit": limit,
             "past": past,
+            "since": since,
         }
         page = render_template(
             "node.html",

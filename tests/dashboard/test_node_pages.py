@@ -1,6 +1,9 @@
 import re
+from datetime import timedelta
 
+from queueworker.formats.times import utcnow
 from queueworker.sandbox.fleet import MASTER
+from queueworker.syncs.maintenance.record import Visit, history
 from tests.support.maintenance import config_text, cycle, data, use
 from tests.support.names import DATA, IN_MAINTENANCE, STATE_LABEL
 from tests.support.rig import until
@@ -79,3 +82,17 @@ def test_a_budget_is_listed_only_for_the_nodes_that_it_can_hold_up(rig, open_das
     rig.start()
     page = open_dashboard().request("/nodes").data.decode()
     assert re.findall(r"one_master \d+ of \d+", page) == ["one_master 0 of 1"]
+
+
+def test_a_node_with_visits_in_many_parts_of_the_history_shows_the_latest_first(rig, open_dashboard, browser):
+    for week in (3, 2, 1):
+        at = utcnow() - timedelta(weeks=week)
+        visit = Visit(profile=f"week-{week}", due=at, admitted=at, left=at, ended="done")
+        nodes = ({"metadata": {"name": f"n{number}", "uid": str(number)}} for number in range(1000))
+        rig.context.books[history.BOOK].save(history.row_of(node, visit) for node in nodes)
+    dashboard = open_dashboard()
+    assert re.findall(r"week-\d", dashboard.request("/nodes/n7").data.decode()) == ["week-1", "week-2"]
+    browser.get(f"{dashboard.url}/nodes/n7")
+    browser.on("a[href*=earlier]", lambda link: link.click())
+    browser.shows("week-3: done")
+    assert "Show earlier visits" not in browser.page_source

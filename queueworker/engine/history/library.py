@@ -18,6 +18,7 @@ from queueworker.kube.objects import CONFIG_MAPS, Obj
 
 _LISTED_FOR = 10  # Pages and `--follow` ask again and again. A save ends this early.
 _PARTS_KEPT = 24
+_QUICK_PARTS = 2
 
 
 @dataclass
@@ -67,6 +68,18 @@ class Library:
                 found.reach = found.reach or next(streams.after(redis, name, None))[1]["time"]
         found.rows = [row for row in found.rows if end_of(row) >= since and row["time"] <= until]
         return found
+
+    def start_of_the_latest(self, name: str, node: str) -> str:
+        """Give a time since which a node's rows are quick to read, or "" if all of them are.
+
+        In a large fleet each of its rows is in another part, and a whole part must be unpacked for it.
+        """
+        with suppress(KubeError):
+            book = self._books[name]
+            parts = book.parts(self._heads(book, self._listed[0])) if self._is_saved else []
+            starts = [p.summary.first for p in parts if p.summary and node in (self._nodes_in(book, p) or ())]
+            return starts[-_QUICK_PARTS] if len(starts) > _QUICK_PARTS else ""
+        return ""
 
     def damage(self) -> Iterator[str]:
         """Tell of every part that cannot be read. Each version of a part is opened only once."""

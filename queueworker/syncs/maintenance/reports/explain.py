@@ -43,7 +43,7 @@ class Explainer(NodeReporter):
         is_idle = all(profile["state"] == OPERATIONAL for profile in details["profiles"])
         return Line(0, "nothing is due on it" if is_idle else "it is about to go on")
 
-    def past(self, context: Context, view: View, node: str) -> Iterator[Line]:
+    def past(self, context: Context, view: View, node: str, since: str) -> Iterator[Line]:
         asked: list[object] = [
             *map(request_in_words, requests_for(view, node)),
             *filter(None, [skip_of(view, node)]),
@@ -55,7 +55,7 @@ class Explainer(NodeReporter):
         )
         yield from [Line(0, "Requests and exceptions", "title")] if asked else []
         yield from (Line(1, str(each)) for each in asked)
-        found, missing = visits.read(context, view, "", filter(None, [view.get(NODES, node)]), node)
+        found, missing = visits.read(context, view, since, filter(None, [view.get(NODES, node)]), node)
         yield from [Line(0, "Visits", "title")] if found or missing else []
         yield from (line for visit in reversed(found[-_VISITS_SHOWN:]) for line in visits.visit_lines(visit))
         if earlier := len(found[:-_VISITS_SHOWN]):

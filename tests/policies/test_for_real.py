@@ -101,6 +101,7 @@ def test_a_policy_needs_no_file_and_kubectl_can_follow_it_through_a_freeze_and_a
     assert [agents.all[name].reboot_count for name in "ab"] == [1, 1]
     assert "expedite nodes pool=web for 1h, by admin: a CVE" in rig.cli("rollout", "web", "--since=1h")
     rig.cli("expedite", "--end")
+    assert rig.cli("expedite", "--end", code=1).endswith(": nothing is expedited\n")
     assert "expedited" not in until(lambda: rig.settle() or rig.cli("status"))
     until(lambda: "ended" in str(dig(rig.kube.get(POLICIES, "web"), "status", "announced")))
     assert rig.resync() == []

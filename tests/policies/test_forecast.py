@@ -169,3 +169,19 @@ def test_each_example_goes_as_its_forecast_says(world, example, first):
     night.play(timedelta(days=1.5).total_seconds(), until=lambda: len(night.order()) == 4)
     assert starts(found) == [(name, f"{visit.admitted:%m-%dT%H:%M}") for visit, name in visits(night)]
     assert (starts(found)[0][1], night.cluster.get(POLICIES, "web")["status"]["nodes"]) == (first, 4)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "cause"),
+    [
+        ("pool=web", "every node that it selects belongs to the older policy old"),
+        ("pool=wbe", "it selects no"),
+    ],
+)
+def test_a_policy_without_nodes_says_why(world, nodes, cause):
+    night = fleet(world(), 2, pool="web")
+    night.apply("old")
+    night.play(1)
+    night.apply("new", nodes=nodes)
+    found = forecasting.of_one_profile(forecast(night, all_due=True), "new")
+    assert words(found)[0].startswith(f"No node is due, since {cause}")

@@ -144,7 +144,8 @@ def test_a_master_whose_etcd_stays_down_is_the_last_and_the_chat_hears_of_it_onc
     )
     assert first in kubectl(rig, "get", "maintenanceexceptions")
     assert (sum(host.reboot_count for host in agents.all.values()), endings(rig)) == (1, [(first, "skipped")])
-    rig.cli("skip", first, "--end", env=NO_REDIS)
+    ending = rig.spawn("skip", first, "--end", env=NO_REDIS)
+    assert (ending.wait(), f"`kubectl uncordon {first}`" in ending.log.read_text()) == (0, True)
     assert "is not skipped" in rig.cli("skip", first, "--end", code=1)
     assert "etcd" in rig.cli("journal", first, "--sync", "person")
 

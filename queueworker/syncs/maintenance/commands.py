@@ -53,6 +53,8 @@ def skip(
     Example: queueworker skip worker-1 --for 3d --reason "dead disk"
     """
     from queueworker.contract import Key
+    from queueworker.kube.objects import NODES
+    from queueworker.kube.scheduling import is_cordoned
     from . import exceptions
     from .settings import NAME
 
@@ -61,6 +63,9 @@ def skip(
     if duration is None:
         exceptions.end_skip(context, node, reason)
         show(output, {"node": node, "until": None}, lambda _: line(f"node/{node} is no longer skipped"))
+        if is_cordoned(context.kube.get(NODES, node) or {}):
+            remedy = f"`kubectl uncordon {node}` ends that"
+            line(f"queueworker: warning: it is cordoned, and so uses up budgets; {remedy}", err=True)
         return
     done = exceptions.skip(context, node, reason, duration)
     show(output, {"node": node, "until": timestamp(done.until)}, lambda _: line(f"node/{done}"))

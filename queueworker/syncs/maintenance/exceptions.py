@@ -56,6 +56,8 @@ def end_expedite(context: Context, nodes: Sequence[str], selector: str | None, r
     found = [
         each for target in _targets(nodes, selector) or [{}] for each in _existing(context, EXPEDITE, target)
     ]
+    if not (found or nodes or selector is not None):
+        raise QueueworkerError("nothing is expedited")
     if not found:
         remedy = "`queueworker status` lists what is, and `queueworker expedite --end` alone ends it all"
         raise QueueworkerError(f"nothing is expedited under that name or selector; {remedy}")

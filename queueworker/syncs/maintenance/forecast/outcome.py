@@ -62,6 +62,8 @@ def forecast(
     visits, blocked = [_visit(each, night, config) for each in finished], list(_blocked(night, sync, config))
     names = sorted({*config.policies, *(each["profile"] for each in (*visits, *blocked))})
     profiles = [_profile(name, config, durations, visits, blocked, began) for name in names]
+    for each in (each for each in profiles if each["isPolicy"]):
+        each["hasNoNodes"] = _why_it_has_no_nodes(each["profile"], config, view.all(NODES))
     return {"at": timestamp(began), **_totals(visits, blocked), "profiles": profiles} | {
         "visits": visits,
         "blocked": blocked,
@@ -140,6 +142,17 @@ def _profile(
         }
     seconds = {"secondsEach": round(durations.of_profiles.get(name, durations.assumed), 1)}
     return shown | seconds | {"isAssumed": name not in durations.of_profiles, **_totals(own, stuck)}
+
+
+def _why_it_has_no_nodes(name: str, config: Config, nodes: list[Obj]) -> str | None:
+    selected = list(filter(config.policies[name].selects, nodes))
+    if any(config.policy_of(node) == name for node in selected):
+        return None
+    if not selected:
+        return "it selects no node; see `kubectl get nodes --show-labels`"
+    owners = {config.policy_of(node) for node in selected}
+    others = sorted(f"the older policy {owner}" if owner else "a profile" for owner in owners)
+    return f"every node that it selects belongs to {' or '.join(others)}"
 
 
 def zone_of(profile: str, config: Config) -> tzinfo:

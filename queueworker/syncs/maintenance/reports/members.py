@@ -45,7 +45,9 @@ def _memberships(node: Obj, config: Config) -> Iterator[tuple[str, Member]]:
     record, named = NodeRecord.read(node), config.profiles_of(node)
     entries = record.entries
     holding = [name for name, entry in entries.items() if entry.current == IN_MAINTENANCE]
-    for name in {*named, *holding, *(visit.profile for visit in record.visits)}:
+    # A trigger may take a file's profile off a node that is done. A policy counts only the nodes that it has.
+    former = ({visit.profile for visit in record.visits} & config.profiles.keys()) - config.policies.keys()
+    for name in {*named, *holding, *former}:
         visits = [visit for visit in record.visits if visit.profile == name]
         wave = next((waves.wave_of(node, each.texts) for each in config.checks_in(name, Wave).values()), 0)
         yield (

@@ -153,11 +153,9 @@ class Summary:
                 [ruling] = judge(now, [way], {**ruling.verdicts, **pick(noted, *ruling.errors)})
             with suppress(QueueworkerError):  # Nor can a page look at pods, as some guards do.
                 ruling = ruling.guarded()
-            holds += [
-                hold
-                for hold in ruling.holds
-                if all(hold.name != h.name and hold.cause != h.cause for h in holds)
-            ]
+            for hold in ruling.holds:
+                if all(hold.name != h.name and hold.cause != h.cause for h in holds):
+                    holds.append(hold)
         return holds
 
     def _situation(self, member: Member) -> Situation:

@@ -109,7 +109,8 @@ def summary_lines(report: Obj) -> Iterator[Line]:
     visits, stops = report["visits"], report["stops"]
     troubled = [(visit, trouble) for visit in visits if (trouble := trouble_with(visit))]
     since = f"since {report['since'][:19]}Z"
-    yield Line(0, f"What went wrong {since}" if troubled or stops else f"Nothing went wrong {since}", "title")
+    is_bad = troubled or any(deed["action"] != "expedite" for deed in stops)
+    yield Line(0, f"What went wrong {since}" if is_bad else f"Nothing went wrong {since}", "title")
     for visit, trouble in sorted(troubled, key=lambda each: each[0]["ended"] == "interrupted")[:_LISTED]:
         yield Line(1, f"{visit['admitted']}  {visit['node']}: {trouble}", "bad")
         output = next((each["output"] for each in reversed(visit["actions"]) if each["failure"]), "")

@@ -1,4 +1,5 @@
 from contextlib import suppress
+from functools import partial
 
 import pytest
 import urllib3
@@ -46,6 +47,9 @@ def browser():
             wait.until(lambda _: action(browser.find_element("css selector", selector)) or True)
 
         browser.shows, browser.on = shows, on
+        browser.text = partial(
+            browser.execute_script, "return document.querySelector(arguments[0]).innerText"
+        )
         browser.click = lambda selector: on(selector, lambda element: element.click())
         browser.type = lambda selector, text: on(selector, lambda element: element.send_keys(text))
         yield browser

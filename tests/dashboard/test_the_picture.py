@@ -42,7 +42,7 @@ def seconds(time):
 def act(browser, link, reason):
     browser.click(f"a[href*='act/{link}']")
     browser.shows("It touches")
-    touched = browser.find_element("id", "touched").text
+    touched = browser.text("#touched")
     browser.type("[name=reason]", f"{reason}\n")
     browser.shows("That is done, and in the journal")
     return touched
@@ -85,7 +85,7 @@ def test_a_bad_night(rig, browser):
     )
 
     browser.get(f"{url}/nodes/web-b5")
-    assert browser.find_element("id", "reason").text.startswith("The action reboot failed on web-b5")
+    assert browser.text("#reason").startswith("The action reboot failed on web-b5")
     browser.shows(bad_night.OUTPUT)
     assert act(browser, "retry", "made room") == "It touches 1 node: web-b5"
     assert rig.kube.get(NODE_AGENTS, "web-b5")["spec"]["retry"]

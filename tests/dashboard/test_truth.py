@@ -80,11 +80,11 @@ class Tabs:
 
     def agree(self):
         for path in TABS:
-            until(lambda path=path: not self.differences(path), 30)
+            until(lambda path=path: not self.differences(path))
 
     def all_say(self, what, value=True):
         for path in TABS:
-            until(lambda path=path: self.read(path)[what] == value, 20)
+            until(lambda path=path: self.read(path)[what] == value)
 
 
 @pytest.mark.long

@@ -207,7 +207,9 @@ def drains_are_interrupted_and_something_crashes(world, random):
         for name in holders:
             labels = {"node": uid_of(world.fleet.node(name)), "guarded": "yes"}
             world.fleet.add_pod(f"guarded-{token_hex(4)}", name, {"labels": labels})
-            world.fleet.label(name, {"stop": ""})
+            node = world.fleet.label(name, {"stop": ""})
+            if not is_cordoned(node) or "rebooted" in labels_of(node):  # It was replaced, or has drained.
+                world.fleet.label(name, {"stop": None})
         time.sleep(random.uniform(0, 0.1))
         FAULTS[random.choice(["kill_work", "kill_write", "redis_restarts_empty"])](world, random)
         until(lambda: not any(map(is_stopping, holders)))

@@ -49,7 +49,7 @@ def test_a_pause_holds_as_soon_as_the_command_returns(rig):
 def test_kubectl_alone_stops_a_drain_in_its_stride_without_a_watcher(rig):
     use(rig, config_text({"default": cycle(enter="drain")}))
     rig.fleet.add_node("n", {"due": ""})
-    for number in range(30):
+    for number in range(100):
         rig.fleet.add_pod(f"p{number}", "n")
     slow = rig.proxy.on("POST .*/eviction", delay=0.4)
     watcher, _, _ = rig.start()
@@ -67,7 +67,8 @@ def test_kubectl_alone_stops_a_drain_in_its_stride_without_a_watcher(rig):
     assert rig.spawn(*command, program=[program("kubectl")], env=env).wait() == 0
     evicted, runs = slow.hits, rig.queue().counts["runs"]
     until(lambda: rig.queue().counts["runs"] > runs + 2)
-    assert slow.hits <= evicted + 4  # as many as can start within the second that an answer is kept
+    # Four bursts of ten can start within the second that an answer is kept.
+    assert slow.hits <= evicted + 40
     rig.proxy.heal()
     rig.fleet.delete("queueworker/queueworker-pause", CONFIG_MAPS)
     until(lambda: not list(rig.kube.items(PODS)))

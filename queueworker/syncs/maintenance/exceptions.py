@@ -53,10 +53,9 @@ def expedite(
 
 def end_expedite(context: Context, nodes: Sequence[str], selector: str | None, reason: str) -> list[Expedite]:
     """With neither nodes nor a selector, it ends them all."""
-    found = [
-        each for target in _targets(nodes, selector) or [{}] for each in _existing(context, EXPEDITE, target)
-    ]
-    if not (found or nodes or selector is not None):
+    targets = _targets(nodes, selector)
+    found = [each for target in targets or [{}] for each in _existing(context, EXPEDITE, target)]
+    if not (found or targets):
         raise QueueworkerError("nothing is expedited")
     if not found:
         remedy = "`queueworker status` lists what is, and `queueworker expedite --end` alone ends it all"

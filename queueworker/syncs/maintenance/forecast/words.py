@@ -68,12 +68,11 @@ class _Story:
 
     def headline(self) -> str:
         profile, done, due = self._profile, len(self._visits), len(self._visits) + len(self._blocked)
-        if not due and profile.get("fault"):
-            return f"It is not valid: {profile['fault']}"
         if not due:
-            return (
-                f"No node is due, since {why}." if (why := profile.get("hasNoNodes")) else "No node is due."
-            )
+            if fault := profile.get("fault"):
+                return f"It is not valid: {fault}"
+            why = profile.get("hasNoNodes")
+            return f"No node is due, since {why}." if why else "No node is due."
         if not done:
             return f"It can never finish: none of its {counted(due, 'node')} would be done."
         first, when = self._local(self._visits[0]["start"]), self._day(self._local(self._visits[0]["start"]))
